@@ -1,0 +1,1 @@
+"""Whatever turns an input plus recalled lessons into an output."""

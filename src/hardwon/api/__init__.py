@@ -1,0 +1,1 @@
+"""The public functions: turn specs into objects, open a run, call a loop."""

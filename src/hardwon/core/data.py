@@ -1,0 +1,54 @@
+"""JSON values, and the one way each is shown, compared and hashed."""
+
+import hashlib
+import json
+import unicodedata
+from typing import Any, TypeAlias
+
+Json: TypeAlias = Any
+"""Whatever `json.loads` can return."""
+
+Input: TypeAlias = str | dict[str, Json] | list[dict[str, Json]]
+"""What an agent is asked: text, an object, or chat messages with `role` and `content`."""
+
+
+def as_text(value: Json) -> str:
+    """Text as it is, and anything else as JSON."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def words_of(value: Json) -> str:
+    """The text inside a value, without the keys and roles that all its siblings share."""
+    if is_chat(value):
+        return "\n".join(words_of(message["content"]) for message in value if message["role"] != "system")
+    if isinstance(value, dict | list):
+        return "\n".join(map(words_of, value.values() if isinstance(value, dict) else value))
+    return "" if value is None else as_text(value)
+
+
+def is_chat(value: Json) -> bool:
+    """Whether `value` is a list of chat messages."""
+    return (
+        isinstance(value, list)
+        and bool(value)
+        and all(isinstance(item, dict) and "role" in item and "content" in item for item in value)
+    )
+
+
+def normalise(value: Json) -> str:
+    """A form in which values are equal when they differ only in case, spacing or key order."""
+    text = value if isinstance(value, str) else json.dumps(_normalised_leaves(value), sort_keys=True)
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".!?。 ")
+
+
+def _normalised_leaves(value: Json) -> Json:
+    if isinstance(value, dict):
+        return {normalise(key): _normalised_leaves(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_normalised_leaves(item) for item in value]
+    return normalise(value) if isinstance(value, str) else value
+
+
+def digest(*values: Json) -> str:
+    """A stable 128-bit hash. Stored keys and the split of every case depend on it."""
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:32]

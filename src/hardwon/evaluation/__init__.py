@@ -1,0 +1,1 @@
+"""Cases, scorers, and running the one over the other."""

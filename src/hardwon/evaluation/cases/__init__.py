@@ -1,0 +1,1 @@
+"""Cases: read from users' files, and split into training, validation and test."""

@@ -1,0 +1,1 @@
+"""The improvement loops. They meet through data and never import each other."""

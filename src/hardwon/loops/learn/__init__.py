@@ -1,0 +1,1 @@
+"""Episodes become small, tested edits to a playbook."""

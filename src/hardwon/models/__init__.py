@@ -1,0 +1,1 @@
+"""Model calls: specs, providers, retries, typed replies and prompts."""

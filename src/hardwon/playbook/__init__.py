@@ -1,0 +1,1 @@
+"""Lessons, the deltas that change them, and recall."""

@@ -1,0 +1,1 @@
+"""One invocation: its id, events, budget and journal."""

@@ -1,0 +1,1 @@
+"""Other programs: started, limited and always ended."""

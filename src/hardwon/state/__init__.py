@@ -1,0 +1,1 @@
+"""The state folder: where it is, its settings and its database."""
