@@ -1,0 +1,58 @@
+"""Telling a file's format from its first bytes and its name, and handing it to that format's reader."""
+
+import re
+from pathlib import PurePath
+
+from hardwon.core.errors import InputError
+from hardwon.evaluation.cases.columns import Columns
+from hardwon.evaluation.cases.content import SAVE_AS, read_content
+from hardwon.evaluation.cases.delimited import delimited_records
+from hardwon.evaluation.cases.documents import document_records
+from hardwon.evaluation.cases.encoding import decode
+from hardwon.evaluation.cases.json_text import json_documents
+from hardwon.evaluation.cases.record import Record
+
+_BY_SUFFIX = {
+    **dict.fromkeys((".json", ".jsonl", ".ndjson"), "json"),
+    **dict.fromkeys((".yaml", ".yml"), "yaml"),
+    **dict.fromkeys((".tsv", ".tab"), "tsv"),
+}
+_JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[\[\]{"])')
+_YAML_START = re.compile(r"(?: *(?:#.*)?\n)*(?:%YAML|---\s| *- |[\w-]+:\s)")
+_YAML_ITEM = re.compile(r"^(?: *- .*:\s| *-$|---$)", re.MULTILINE)
+_MARKUP_START = re.compile(r"\s*<(\?xml|!doctype|html|table)", re.IGNORECASE)
+
+
+def file_records(path: str, columns: Columns) -> list[Record]:
+    """The records of a file in any supported format."""
+    data = read_content(path)
+    if data.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+        # openpyxl and yaml are slow to import, and most files need neither.
+        from hardwon.evaluation.cases.workbook import workbook_records
+
+        return workbook_records(data, columns)
+    if columns.sheet is not None:
+        raise InputError("--sheet was given, but this is not an .xlsx workbook. Leave the flag out.")
+    text = decode(data, columns.encoding)
+    if not text.strip():
+        raise InputError("it is empty. Add cases, such as a line 'input,expected' and one line for each.")
+    kind = _kind(path, text[:10_000])
+    if kind == "json":
+        return document_records(json_documents(text), columns)
+    if kind == "yaml":
+        from hardwon.evaluation.cases.yaml_text import YamlReader
+
+        reader = YamlReader(text)
+        return document_records(iter(reader.documents()), columns, reader.lines)
+    return delimited_records(text, columns, "\t" if kind == "tsv" else ",")
+
+
+def _kind(path: str, start: str) -> str:
+    if _MARKUP_START.match(start):
+        raise InputError(f"this is HTML or XML, perhaps the web page of a download. {SAVE_AS}")
+    suffix = PurePath(path.lower().removesuffix(".gz")).suffix
+    if suffix in _BY_SUFFIX:
+        return _BY_SUFFIX[suffix]
+    if _JSON_START.match(start):
+        return "json"
+    return "yaml" if suffix != ".csv" and _YAML_START.match(start) and _YAML_ITEM.search(start) else "csv"
