@@ -91,7 +91,7 @@ def _without_answer(messages: list[dict[str, Json]]) -> list[dict[str, Json]]:
 def _split(value: Json) -> Split | None:
     if value is None:
         return None
-    if (name := as_text(value).strip().casefold()) not in _SPLITS:
+    if (name := fold(as_text(value))) not in _SPLITS:
         raise InputError(
             f"unknown split {quoted(value)}. Write train, validation or test, or leave it blank; "
             "if the column means something else, rename it."

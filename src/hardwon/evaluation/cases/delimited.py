@@ -10,7 +10,7 @@ from itertools import islice
 
 from hardwon.core.errors import InputError
 from hardwon.evaluation.cases.columns import Columns
-from hardwon.evaluation.cases.header import HEAD_ROWS, Row, find_header
+from hardwon.evaluation.cases.header import HEAD_ROWS, Row, find_header, is_sure_header
 from hardwon.evaluation.cases.limits import MAX_BYTES
 from hardwon.evaluation.cases.record import Record
 from hardwon.evaluation.cases.table import filled_rows, table_records
@@ -73,11 +73,11 @@ def _head(start: str, separator: str) -> list[Row]:
     return head
 
 
-def _fit(head: list[Row], columns: Columns) -> tuple[bool, int]:
+def _fit(head: list[Row], columns: Columns) -> tuple[bool, bool, int]:
     index = find_header(head, columns)
     if index is None:
-        return False, sum(len(row.cells) > 1 for row in head)
-    return True, len(head[index].cells)
+        return False, False, sum(len(row.cells) > 1 for row in head)
+    return True, is_sure_header(head[index], columns), len(head[index].cells)
 
 
 def _rows(text: str, dialect: _Dialect, strict: bool = True) -> Iterator[tuple[str, list[str]]]:

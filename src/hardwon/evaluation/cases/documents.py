@@ -21,7 +21,7 @@ def document_records(
     if len(first) == 1 and isinstance(first[0][1], dict):
         first = [(first[0][0], _unwrapped(first[0][1], columns))]
     items = _items(chain(first, documents), lines or {}, alone=len(first) == 1)
-    return [_record(place, item) for place, item in capped(items)]
+    return [_record(place, item) for place, item in list(capped(items))]
 
 
 def _items(
@@ -85,7 +85,7 @@ def _has_input(items: list[Json], columns: Columns) -> bool:
 def _refuse_columns(document: dict[str, Json], key: str) -> None:
     """A data frame saved column by column would otherwise pass for a single case."""
     value = document[key]
-    numbered = isinstance(value, dict) and all(map(str.isdigit, value))
+    numbered = isinstance(value, dict) and bool(value) and all(map(str.isdigit, value))
     if numbered or (isinstance(value, list) and not looks_like_chat(value)):
         raise InputError(
             f"{quoted(key)} seems to hold a whole column. Write a list with one object for each case "

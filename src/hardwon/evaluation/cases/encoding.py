@@ -38,13 +38,14 @@ _SAMPLE_BYTES = 100_000
 # What other code pages turn into when read as Windows-1252, and Western text almost never holds.
 _NOT_WESTERN = re.compile(
     r"""
-      [\ufffdýþðÝÞÐšžŠŽŸƒˆ˜†‡¤¨¯¸]
-    | [^\W\d_] [¹³¿¡£¥§©«»¬±¶¢¼½¾‚„‰‹›] [^\W\d_]
+      [\ufffdýþðÝÞÐšžŠŽŸƒˆ˜†‡¤¨¯¸‚]
+    | [^\W\d_] [¹³¿¡£¥§©«»¬±¶¢¼½¾„”‰‹›] [^\W\d_]
     | [a-z] [À-ÖØ-Þ] | ì[a-z] | õ(?!e) | [a-z]{2}[¹³]
     | [À-ÿ]{4} | (?<![A-Za-zÀ-ÿ]) [À-ÿ]{2,} (?![A-Za-zÀ-ÿ])
     """,
     re.VERBOSE,
 )
+_COMMON_ACCENTS = re.compile(r"\b[äöüßàçéèñ]+\b", re.IGNORECASE)
 
 
 def decode(data: bytes, encoding: str | None) -> str:
@@ -61,8 +62,11 @@ def decode(data: bytes, encoding: str | None) -> str:
 
 
 def _refuse_binary(text: str) -> None:
-    if "\0" in text:
-        raise InputError(f"this is a binary file, not text (it holds zero bytes). {SAVE_AS}")
+    if (position := text.find("\0")) >= 0:
+        line = text.count("\n", 0, position) + 1
+        raise InputError(
+            f"line {line}: a zero byte (NUL), so this is a binary file or damaged text. {SAVE_AS}"
+        )
 
 
 def _decode_as(data: bytes, encoding: str) -> str:
@@ -83,12 +87,12 @@ def _detect(data: bytes) -> str:
         return "utf-8"
     lines = [line for line in data.splitlines() if not line.isascii()]
     sample = b"\n".join(lines[:500])[:_SAMPLE_BYTES]
-    if not _NOT_WESTERN.search(sample.decode("cp1252", "replace")):
+    if not _NOT_WESTERN.search(_COMMON_ACCENTS.sub("", sample.decode("cp1252", "replace"))):
         return "cp1252"
-    ranked = _ranked(sample)
-    if ranked and ranked[0][1]:
-        return ranked[0][0]
-    hint = f" (perhaps {' or '.join(name for name, _ in ranked[:3])})" if ranked else ""
+    ranked, sure = _ranked(sample)
+    if sure:
+        return ranked[0]
+    hint = f" (perhaps {' or '.join(ranked[:3])})" if ranked else ""
     raise InputError(
         f"line {data.splitlines().index(lines[0]) + 1}: the text is not UTF-8, and its encoding is "
         f"unclear{hint}. Save the file as UTF-8, or name the encoding with --encoding."
@@ -102,21 +106,15 @@ def _is_mostly_utf8(data: bytes) -> bool:
     return len(text) - len(text.encode("ascii", "ignore")) >= 2 * bad
 
 
-def _ranked(sample: bytes) -> list[tuple[str, bool]]:
-    """Possible encodings, best first, each with whether it is clearly ahead of the others."""
+def _ranked(sample: bytes) -> tuple[list[str], bool]:
+    """Possible encodings, best first, and whether the first is clearly ahead."""
     from charset_normalizer import from_bytes
 
     matches = list(from_bytes(sample, cp_isolation=[*_LATIN, *_OTHER_SCRIPTS], preemptive_behaviour=False))
+    if not matches:
+        return [], False
+    best, *others = matches
+    ahead = all(other.chaos > best.chaos + 0.05 or other.coherence < best.coherence - 0.2 for other in others)
     # Latin code pages differ in too few letters for statistics to tell them apart.
-    return [
-        (
-            match.encoding,
-            match.encoding in _OTHER_SCRIPTS
-            and match.coherence >= 0.3
-            and all(
-                other is match or other.chaos > match.chaos + 0.05 or other.coherence < match.coherence - 0.2
-                for other in matches
-            ),
-        )
-        for match in matches
-    ]
+    sure = best.encoding in _OTHER_SCRIPTS and ahead and (best.coherence >= 0.3 or not others)
+    return [match.encoding for match in matches], sure

@@ -20,6 +20,7 @@ _BY_SUFFIX = {
 _JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[\[\]{"])')
 _YAML_START = re.compile(r"(?: *(?:#.*)?\n)*(?:%YAML|---\s| *- |[\w-]+:\s)")
 _YAML_ITEM = re.compile(r"^(?: *- .*:\s| *-$|---$)", re.MULTILINE)
+_FENCE = re.compile(r"\s*```\w*(?=\n)")
 _MARKUP_START = re.compile(r"\s*<(\?xml|!doctype|html|table)", re.IGNORECASE)
 
 
@@ -33,7 +34,7 @@ def file_records(path: str, columns: Columns) -> list[Record]:
         return workbook_records(data, columns)
     if columns.sheet is not None:
         raise InputError("--sheet was given, but this is not an .xlsx workbook. Leave the flag out.")
-    text = decode(data, columns.encoding)
+    text = _unfenced(decode(data, columns.encoding))
     if not text.strip():
         raise InputError("it is empty. Add cases, such as a line 'input,expected' and one line for each.")
     kind = _kind(path, text[:10_000])
@@ -45,6 +46,14 @@ def file_records(path: str, columns: Columns) -> list[Record]:
         reader = YamlReader(text)
         return document_records(iter(reader.documents()), columns, reader.lines)
     return delimited_records(text, columns, "\t" if kind == "tsv" else ",")
+
+
+def _unfenced(text: str) -> str:
+    """Cases copied from a chat often keep the code fence around them. Line numbers stay as they were."""
+    fence = _FENCE.match(text)
+    if not fence or not text.rstrip().endswith("\n```"):
+        return text
+    return "\n" * fence[0].count("\n") + text[fence.end() :].rstrip().removesuffix("```")
 
 
 def _kind(path: str, start: str) -> str:

@@ -24,11 +24,10 @@ class Row(NamedTuple):
 
 
 def find_header(head: Sequence[Row], columns: Columns) -> int | None:
-    """The index of the first row that names an input column."""
+    """The index of the row that names an input column, if there is one."""
     found = [index for index, row in enumerate(head) if names_input(row.words(), columns)]
-    if found and len(head[found[0]].words()) == 1:
-        # A lone "Questions" may be the title of the real header.
-        found = [index for index in found if _is_sure(head[index], columns)] or found
+    # "Questions" or "Questions, March" may be a title above the real header.
+    found = [index for index in found if is_sure_header(head[index], columns)] or found
     return found[0] if found else None
 
 
@@ -38,7 +37,7 @@ def require_header(head: Sequence[Row], columns: Columns) -> int:
     if index is None:
         raise _no_header(max(head, key=lambda row: len(row.words())), columns)
     header = head[index]
-    width, sure = max(len(header.words()), 2), _is_sure(header, columns)
+    width, sure = max(len(header.words()), 2), is_sure_header(header, columns)
     above = [row for row in head[:index] if len(row.words()) >= width and not _is_note(row)]
     if above and not sure:
         # A label such as "question" in a case, below a header of unknown names.
@@ -64,7 +63,8 @@ def column_names(header: Row) -> list[str]:
     return names
 
 
-def _is_sure(row: Row, columns: Columns) -> bool:
+def is_sure_header(row: Row, columns: Columns) -> bool:
+    """Whether a row that names an input column has too much of a header to be a title or a case."""
     words = row.words()
     return len(words) > 1 and (bool(columns.input) or names_expected(words, columns))
 

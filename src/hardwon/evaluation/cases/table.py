@@ -46,9 +46,9 @@ def table_records(rows: Iterator[Row], columns: Columns, separator: str | None =
     while not names[-1]:
         names.pop()
     records = []
-    for row in limits.capped(chain(head[index + 1 :], rows)):
+    for row in list(limits.capped(chain(head[index + 1 :], rows))):
         # Files joined end to end repeat the header. In a single column it could be a case.
-        if row.cells != header.cells or len(names) == 1:
+        if row.cells != header.cells or len(header.words()) == 1:
             _check_width(row, names, separator)
             records.append(record_of(row.place, _named(row, names)))
     _parse_json_columns(records, [name for name in names if name], columns)
@@ -66,7 +66,7 @@ def _check_width(row: Row, names: list[str], separator: str | None) -> None:
         )
         count = f"{len(row.cells)} cell{'s' * (len(row.cells) > 1)}"
         raise InputError(f"{row.place}: {count}, but the header has {len(names)}. {remedy}")
-    if overflows and len(names) == 1:
+    if overflows and not any(names[:-1]):
         raise InputError(f"{row.place}: a cell is filled in a column without a header. Name that column.")
 
 

@@ -42,8 +42,12 @@ class YamlReader:
             return list(limits.capped(self._documents()))
         except yaml.MarkedYAMLError as error:
             mark = error.context_mark if "scanning" in (error.context or "") else error.problem_mark
+            line = mark.line + 1 if mark else 1
+            # The scanner looks ahead, so it can reach its own limit before any event shows ours.
+            if "nesting depth" in (error.problem or ""):
+                raise InputError(f"line {line}: {limits.TOO_DEEP}") from None
             raise InputError(
-                f"line {mark.line + 1 if mark else 1}: not valid YAML ({error.problem}). Indent with spaces, "
+                f"line {line}: not valid YAML ({error.problem}). Indent with spaces, "
                 "and put quotes around text that holds ': ' or begins with a symbol."
             ) from None
         except yaml.reader.ReaderError as error:
