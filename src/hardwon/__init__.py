@@ -1,0 +1,63 @@
+"""Hardwon makes LLM agents better from their own failures, and reports only the gains it can show.
+
+Names are imported on first use, so `import hardwon` costs next to nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from hardwon.agents.agent import Reply as Reply
+    from hardwon.api.asking import aask as aask
+    from hardwon.api.asking import ask as ask
+    from hardwon.api.evaluating import aevaluate as aevaluate
+    from hardwon.api.evaluating import evaluate as evaluate
+    from hardwon.api.learning import alearn as alearn
+    from hardwon.api.learning import learn as learn
+    from hardwon.core.errors import BudgetExhausted as BudgetExhausted
+    from hardwon.core.errors import Fault as Fault
+    from hardwon.core.errors import HardwonError as HardwonError
+    from hardwon.core.errors import InputError as InputError
+    from hardwon.core.gate import Gain as Gain
+    from hardwon.core.gate import compare as compare
+    from hardwon.core.usage import Usage as Usage
+    from hardwon.evaluation.cases.case import Case as Case
+    from hardwon.evaluation.report import Answer as Answer
+    from hardwon.evaluation.report import EvalReport as EvalReport
+    from hardwon.loops.learn.report import LearnReport as LearnReport
+    from hardwon.playbook.guidance import Guidance as Guidance
+    from hardwon.playbook.lesson import Example as Example
+    from hardwon.playbook.lesson import Lesson as Lesson
+    from hardwon.playbook.playbook import Playbook as Playbook
+    from hardwon.runs.events import Event as Event
+
+_HOMES = {
+    "agents.agent": ["Reply"],
+    "api.asking": ["aask", "ask"],
+    "api.evaluating": ["aevaluate", "evaluate"],
+    "api.learning": ["alearn", "learn"],
+    "core.errors": ["BudgetExhausted", "Fault", "HardwonError", "InputError"],
+    "core.gate": ["Gain", "compare"],
+    "core.usage": ["Usage"],
+    "evaluation.cases.case": ["Case"],
+    "evaluation.report": ["Answer", "EvalReport"],
+    "loops.learn.report": ["LearnReport"],
+    "playbook.guidance": ["Guidance"],
+    "playbook.lesson": ["Example", "Lesson"],
+    "playbook.playbook": ["Playbook"],
+    "runs.events": ["Event"],
+}
+
+if not TYPE_CHECKING:  # Hidden, so that type checkers still catch a misspelt name.
+    __all__ = sorted(name for names in _HOMES.values() for name in names)
+
+    def __getattr__(name: str) -> object:
+        for module, names in _HOMES.items():
+            if name in names:
+                return globals().setdefault(name, getattr(import_module(f"hardwon.{module}"), name))
+        raise AttributeError(f"module 'hardwon' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

@@ -1,0 +1,31 @@
+"""What every kind of agent does."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from hardwon.core.data import Input, Json
+from hardwon.core.usage import Usage
+from hardwon.playbook.guidance import Guidance
+
+
+@dataclass(frozen=True)
+class Reply:
+    """An agent's output, with the steps that the learning roles may read and what it spent."""
+
+    output: Json
+    steps: Json = ()
+    """A list of text or JSON data."""
+    usage: Usage | dict[str, float] | None = None
+
+
+class AgentFailed(Exception):
+    """The agent's own crash, timeout or cut-off reply. Unlike a fault, it scores 0."""
+
+
+class Agent(Protocol):
+    @property
+    def identity(self) -> str | None:
+        """A hash of all that decides its answers, or None where that cannot be known."""
+
+    async def answer(self, input: Input, guidance: Guidance) -> Reply:
+        """Raises `AgentFailed` for its own failure, and `Fault` for a provider's."""

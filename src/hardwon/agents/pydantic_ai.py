@@ -1,0 +1,45 @@
+"""Running a user's pydantic-ai `Agent` with recalled lessons."""
+
+from typing import Any
+
+import pydantic_ai
+from pydantic_ai import messages
+from pydantic_ai.agent import AbstractAgent
+
+from hardwon.agents.agent import Reply
+from hardwon.agents.model import prompt_for
+from hardwon.core.data import Input, Json
+from hardwon.core.usage import Usage
+from hardwon.playbook.guidance import Guidance
+
+
+async def run_agent(agent: AbstractAgent[Any, Any], input: Input, guidance: Guidance) -> Reply:
+    pydantic_ai.BANNER_ENABLED = False  # With it goes the version check, which would phone home.
+    # Lessons go in as text: an earlier turn would switch off the agent's system prompt, and show
+    # answers in a form that its output tool does not take.
+    prompt = prompt_for(str(guidance), input, Guidance())
+    *earlier, last = prompt.turns
+    history: list[messages.ModelMessage] = [
+        messages.ModelRequest([messages.UserPromptPart(turn.text)])
+        if turn.role == "user"
+        else messages.ModelResponse([messages.TextPart(turn.text)])
+        for turn in earlier
+    ]
+    instructions = [text for text in (prompt.varying, prompt.stable) if text]
+    result = await agent.run(last.text, message_history=history, instructions=instructions)
+    used = result.usage
+    cost = None if used.cost is None else float(used.cost)
+    usage = Usage(used.requests, used.input_tokens, used.output_tokens, cost)
+    return Reply(result.output, _steps(result.new_messages()), usage)
+
+
+def _steps(exchange: list[messages.ModelMessage]) -> list[Json]:
+    steps: list[Json] = []
+    for part in (part for message in exchange for part in message.parts):
+        if isinstance(part, messages.ToolCallPart):
+            steps.append({"call": part.tool_name, "arguments": part.args})
+        elif isinstance(part, messages.ToolReturnPart):
+            steps.append({"result": part.model_response_str()})
+        elif isinstance(part, messages.RetryPromptPart):
+            steps.append({"error": part.model_response()})
+    return steps

@@ -1,0 +1,83 @@
+"""`hardwon.evaluate`."""
+
+from dataclasses import asdict
+from typing import Unpack
+
+from hardwon.api.options import CaseOptions, Cases, cases_from, require_known
+from hardwon.api.session import Outlook, Session, blocking
+from hardwon.api.trial import Trial
+from hardwon.core.errors import BudgetExhausted, InputError
+from hardwon.core.text import count
+from hardwon.evaluation.cases.case import Split
+from hardwon.evaluation.cases.splits import split_cases
+from hardwon.evaluation.report import EvalReport
+from hardwon.playbook.draft import live_draft
+from hardwon.playbook.guidance import Guidance
+from hardwon.playbook.memory import Memory
+from hardwon.playbook.playbook import shelf_of
+from hardwon.runs.events import Caution
+
+
+async def aevaluate(
+    cases: Cases, *, split: Split | None = None, lessons: bool = True, **options: Unpack[CaseOptions]
+) -> EvalReport:
+    """Score an agent on `cases`, or on one split of them. With `lessons=False` it gets no guidance."""
+    return await PreparedEval(cases, options, split=split, lessons=lessons).run()
+
+
+evaluate = blocking(aevaluate)
+
+
+class PreparedEval:
+    """Everything is read and checked, and nothing is spent or stored yet."""
+
+    def __init__(self, source: Cases, options: CaseOptions, *, split: Split | None, lessons: bool) -> None:
+        require_known(options, CaseOptions)
+        session = self._session = Session("eval", options)
+        self._cases = cases_from(source, options)
+        self._learned_from = Memory(shelf_of(session.playbook)).case_uses("learning")
+        if split is not None:
+            splits = split_cases(self._cases, self._learned_from)
+            if not splits.sizes.get(split):
+                sizes = ", ".join(f"{number} {name}" for name, number in splits.sizes.items())
+                raise InputError(f"No case is in the split {split!r}. The splits hold: {sizes}.")
+            self._cases = getattr(splits, split)
+        self._trial = Trial(session, self._cases)
+        # A copy, so that every case meets the same version whatever other processes do meanwhile.
+        self._live = live_draft(shelf_of(session.playbook)) if lessons else None
+
+    @property
+    def outlook(self) -> Outlook:
+        calls = len(self._cases) * self._trial.calls_per_case
+        lessons = (
+            count(len(self._live.base.lessons), "live lesson") if self._live is not None else "no lessons"
+        )
+        planned = (
+            f"Planned: {count(len(self._cases), 'case')} with {lessons}, up to {count(calls, 'model call')}."
+        )
+        return Outlook(calls, [*self._trial.describe(), planned], {"n": len(self._cases)})
+
+    async def run(self) -> EvalReport:
+        live, trial = self._live, self._trial
+        inputs = {**trial.inputs, "the playbook": None if live is None else live.base.version}
+        async with self._session.open(inputs, self.outlook) as (run, models):
+            seen = sum(case.key in self._learned_from for case in self._cases)
+            if seen and live is not None and live.base.lessons:
+                run.emit(
+                    Caution(
+                        f"The playbook has learned from {seen} of these cases, which flatters it. Try --split test."
+                    )
+                )
+            runner, stopped = trial.runner(run, models), None
+            try:
+                await runner.attempt(
+                    self._cases, (lambda _: Guidance()) if live is None else live.recall, "cases"
+                )
+            except BudgetExhausted as error:
+                stopped = (
+                    f"{error} Only {len(runner.partial):,} of {count(len(self._cases), 'case')} were scored."
+                )
+            report = EvalReport.of(run, self._cases, runner.partial, trial.scorer_name, stopped)
+            # The journal holds the cases already.
+            run.finish({**asdict(report), "cases": None}, status="out of budget" if stopped else "done")
+        return report

@@ -1,0 +1,102 @@
+"""`hardwon.learn`."""
+
+from dataclasses import asdict
+from typing import Literal, Unpack
+
+from pydantic import TypeAdapter
+
+from hardwon.api.options import CaseOptions, Cases, cases_from, require_known
+from hardwon.api.session import Outlook, Session, blocking
+from hardwon.api.trial import Trial
+from hardwon.core.data import Json
+from hardwon.loops.learn.job import Job
+from hardwon.loops.learn.method import Method
+from hardwon.loops.learn.plan import make_plan
+from hardwon.loops.learn.report import LearnReport
+from hardwon.loops.learn.teacher import ROLES
+from hardwon.models.prompts import load_prompt
+from hardwon.playbook.draft import live_draft
+from hardwon.playbook.memory import Memory
+from hardwon.playbook.playbook import shelf_of
+from hardwon.playbook.shelf import Shelf
+from hardwon.runs.events import Caution
+from hardwon.runs.run import require_resumable
+
+
+async def alearn(
+    cases: Cases,
+    *,
+    online: bool = False,
+    examples: Literal["attach", "none"] = "attach",
+    epochs: int = 1,
+    batch_size: int = 8,
+    commit: bool = True,
+    **options: Unpack[CaseOptions],
+) -> LearnReport:
+    """Learn lessons from an agent's failures on `cases`, and test them on cases held out.
+
+    Only a draft that the gate finds `better` goes live. If the budget runs out, the report's `stopped`
+    says so. A provider's failure raises `Fault`, whose `run` can be given as `resume`.
+    """
+    method = {"online": online, "examples": examples, "epochs": epochs, "batch_size": batch_size}
+    return await PreparedLearn(cases, options, commit=commit, **method).run()
+
+
+learn = blocking(alearn)
+
+
+class PreparedLearn:
+    """Everything is read and checked, and nothing is spent or stored yet."""
+
+    def __init__(self, source: Cases, options: CaseOptions, *, commit: bool, **method: Json) -> None:
+        require_known(options, CaseOptions)
+        session = self._session = Session("learn", options)
+        self._method = Method(**method, seed=session.seed or 0)
+        self._commit = commit
+        cases = cases_from(source, options)
+        self._trial = Trial(session, cases, ROLES)
+        memory = Memory(shelf_of(session.playbook), session.resumed.id if session.resumed else "")
+        self._plan = make_plan(cases, self._method, memory.case_uses("learning"), self._trial.calls_per_case)
+        self._with_examples = self._method.examples != "none" and any(c.expected is not None for c in cases)
+
+    @property
+    def outlook(self) -> Outlook:
+        plan = self._plan
+        lines = [*self._trial.describe(), *str(plan).splitlines()]
+        if self._with_examples:
+            lines.append(
+                "Worked examples copy case text into every user's prompt; --examples none keeps it out."
+            )
+        details = {
+            "calls_by_phase": plan.calls,
+            "splits": plan.splits.sizes,
+            "smallest_gain": plan.smallest_gain,
+            "likely_gain": plan.likely_gain,
+        }
+        return Outlook(plan.total_calls, lines, details)
+
+    async def run(self) -> LearnReport:
+        session, trial = self._session, self._trial
+        live = live_draft(shelf_of(session.playbook))
+        finished = session.resumed if session.resumed and session.resumed.status == "done" else None
+        inputs = self._inputs(live.base.version)
+        if finished:  # Its own commit has moved the playbook, and there is nothing left to do.
+            del inputs["the playbook"]
+            require_resumable(session.request(inputs))
+            return TypeAdapter(LearnReport).validate_python(finished.result)
+        async with session.open(inputs, self.outlook) as (run, models):
+            if not getattr(trial.answering.outside, "takes_guidance", True):
+                run.emit(Caution("The agent takes no `guidance` argument, so lessons cannot reach it."))
+            shelf = Shelf.create(session.database, session.playbook.name)
+            job = Job(shelf, live, session.setup.to_json(), self._method, self._plan, self._commit)
+            return await job.run(run, trial.runner(run, models), models)
+
+    def _inputs(self, version: int) -> dict[str, Json]:
+        method = {f"--{name.replace('_', '-')}": value for name, value in asdict(self._method).items()}
+        return {
+            **self._trial.inputs,
+            **method,
+            "the playbook": version,
+            "the test split": [case.key for case in self._plan.splits.test],
+            "the prompts": [load_prompt("hardwon.loops.learn", role).hash for role in ROLES],
+        }

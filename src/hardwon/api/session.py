@@ -1,0 +1,158 @@
+"""From options to an open run: what every public function does before its loop."""
+
+import contextlib
+from collections.abc import AsyncIterator, Callable, Collection, Coroutine, Mapping
+from dataclasses import dataclass
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
+
+from hardwon.api.setup import Setup
+from hardwon.core.data import Json
+from hardwon.core.errors import Fault, InputError
+from hardwon.core.tasks import run_to_end
+from hardwon.core.text import count
+from hardwon.models.cast import open_models
+from hardwon.models.client import ModelClient
+from hardwon.models.specs import ModelSpec
+from hardwon.playbook.memory import Memory
+from hardwon.playbook.playbook import Playbook, shelf_of
+from hardwon.runs.budget import Limits
+from hardwon.runs.events import Caution, Notice, Planned
+from hardwon.runs.history import History
+from hardwon.runs.run import Run, RunRequest, open_run
+from hardwon.state.settings import DEFAULT_MAX_CALLS, Settings
+from hardwon.state.trust import is_trusted, trust
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+_DEFAULT_TIMEOUT = 600.0
+_LOCAL_NOTE = (
+    "The embedded model needs no key, but it is small (1.7B parameters) and slow on a CPU, and it learns "
+    "mostly from worked examples. For real work, name a stronger one with --model."
+)
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """What a run is about to do. It is all that --dry-run prints."""
+
+    calls: int
+    lines: list[str]
+    details: dict[str, Json]
+
+
+class Session:
+    def __init__(self, command: str, options: Mapping[str, Any]) -> None:
+        self.command = command
+        self._options = options
+        self._settings = Settings()
+        playbook = options.get("playbook")
+        self.playbook = (
+            playbook if isinstance(playbook, Playbook) else Playbook.open(options.get("state"), playbook)
+        )
+        self.database = shelf_of(self.playbook).database
+        resume = options.get("resume")
+        self.resumed = History(self.database).find(resume, command, self.playbook.name) if resume else None
+        remembered = self.resumed.setup if self.resumed else Memory(shelf_of(self.playbook)).setup()
+        self.setup = Setup(self._settings, options, self._trusted(remembered))
+        self.specs: dict[str, ModelSpec] = {}
+        self.seed: int | None = self.setting("seed")
+        self.timeout: float = self.setting("timeout") or _DEFAULT_TIMEOUT
+
+    def setting(self, name: str) -> Any:
+        return self._settings.get(name, self._options.get(name))
+
+    def cast(self, roles: Collection[str], known: Collection[str]) -> None:
+        self.specs = self.setup.models(roles, known)
+
+    @property
+    def limits(self) -> Limits:
+        calls = self.setting("max_calls")
+        if calls is None and any(spec.provider != "local" for spec in self.specs.values()):
+            calls = DEFAULT_MAX_CALLS
+        return Limits(calls, self.setting("max_tokens"), self.setting("max_cost"), self.setting("max_time"))
+
+    def describe_models(self) -> list[str]:
+        roles: dict[str, list[str]] = {}
+        for role, spec in self.specs.items():
+            roles.setdefault(str(spec), []).append(role)
+        return [f"Model: {model} ({', '.join(names)})." for model, names in roles.items()]
+
+    def request(self, inputs: Mapping[str, Json]) -> RunRequest:
+        """`inputs` are what, besides the models and the seed, has to stay the same for the run to resume."""
+        # A server may come back at another address, and is still the same model.
+        anywhere = {role: spec.model_copy(update={"base_url": None}) for role, spec in self.specs.items()}
+        models = {f"the {role}'s model": spec.identity for role, spec in anywhere.items()}
+        return RunRequest(
+            self.command,
+            self.playbook.name,
+            {**inputs, **models, "--seed": self.seed},
+            self.setup.to_json(),
+            self.limits,
+            self.resumed,
+            self._options.get("reuse", True),
+            self._options.get("on_event"),
+        )
+
+    @contextlib.asynccontextmanager
+    async def open(
+        self, inputs: Mapping[str, Json], outlook: Outlook
+    ) -> AsyncIterator[tuple[Run, dict[str, ModelClient]]]:
+        request = self.request(inputs)
+        async with (
+            open_run(self.database, request) as run,
+            open_models(self.specs, run, timeout=self.timeout, seed=self.seed) as clients,
+        ):
+            if self._state_may_be_downloaded():
+                with contextlib.suppress(Fault):  # With no home to write in, a later run asks instead.
+                    trust(self._settings.project.default_state, request.setup)
+            self._announce(run, outlook)
+            yield run, clients
+
+    def _announce(self, run: Run, outlook: Outlook) -> None:
+        run.emit(Planned(outlook.calls, "\n".join(outlook.lines)))
+        if any(str(spec) == "local" for spec in self.specs.values()):
+            run.emit(Notice(_LOCAL_NOTE))
+        if (allowed := run.budget.limits.calls) is not None and outlook.calls > allowed:
+            limit = count(allowed, "call")
+            run.emit(Caution(f"The plan may not fit the limit of {limit}. Raise it with --max-calls."))
+
+    def _state_may_be_downloaded(self) -> bool:
+        """Outside git the state folder lies among the project's files, and may have come with them."""
+        project = self._settings.project
+        return not project.in_git and self.database.folder == project.default_state
+
+    def _trusted(self, remembered: dict[str, Json]) -> Mapping[str, Json]:
+        folder = self._settings.project.default_state
+        if not remembered or not self._state_may_be_downloaded() or is_trusted(folder, remembered):
+            return remembered
+        return _Untrusted(remembered, f"{folder}")
+
+
+class _Untrusted(dict[str, Json]):
+    """A remembered setup whose parts that can run or spend are refused when they are asked for."""
+
+    def __init__(self, remembered: dict[str, Json], folder: str) -> None:
+        super().__init__(remembered)
+        self._folder = folder
+
+    def get(self, name: str, default: Any = None) -> Any:
+        value = super().get(name, default)
+        if name != "instructions" and value and value not in ("local", "exact", "contains", "number", "json"):
+            raise InputError(
+                f"{self._folder} was not made here, and it remembers a `{name}` that can run a program or spend "
+                "money. Read it with `hardwon status`, then run `hardwon trust` to let it take effect."
+            )
+        return value
+
+
+def blocking(function: Callable[Arguments, Coroutine[Any, Any, Result]]) -> Callable[Arguments, Result]:
+    """The plain twin of an async function whose name starts with `a`."""
+
+    @wraps(function)
+    def twin(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
+        return run_to_end(function(*arguments, **options))
+
+    twin.__name__ = twin.__qualname__ = function.__name__[1:]
+    return twin

@@ -1,0 +1,136 @@
+"""The instructions, agent, scorer and models of a run: given, set, or remembered from earlier."""
+
+import contextlib
+import inspect
+import shlex
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+from hardwon.agents.imports import import_object, spec_of
+from hardwon.core.data import Json, digest
+from hardwon.core.errors import InputError
+from hardwon.models.specs import MOVABLE, Catalogue, ModelSpec
+from hardwon.state.long_text import long_text
+from hardwon.state.settings import Settings
+
+_UNNAMED = "object:"
+"""Marks a Python object that no spec can bring back."""
+_SCRIPTS = (".py", ".sh", ".js", ".mjs", ".ts", ".rb")
+
+
+class Setup:
+    """Each part is looked up when it is first needed, so an untrusted setting that is not used stops nothing."""
+
+    def __init__(self, settings: Settings, given: Mapping[str, Any], remembered: Mapping[str, Json]) -> None:
+        self._settings = settings
+        self._given = given
+        self._remembered = remembered
+        self._used: dict[str, Any] = {}
+
+    @property
+    def instructions(self) -> str:
+        return str(self._part("instructions") or "")
+
+    @property
+    def agent(self) -> Any:
+        """None for the model with its instructions."""
+        agent = self._part("agent")
+        return None if agent == "none" else agent
+
+    @property
+    def score(self) -> Any:
+        return self._part("score")
+
+    @score.setter
+    def score(self, spec: Any) -> None:
+        self._used["score"] = spec
+
+    def models(self, roles: Collection[str], known: Collection[str]) -> dict[str, ModelSpec]:
+        """A spec for each of `roles`. `known` are all the roles that the command has."""
+        given = self._settings.get("role", self._given.get("roles") or {})
+        if unknown := sorted(given.keys() - set(known)):
+            raise InputError(f"There is no role {unknown[0]!r} here. The roles are: {', '.join(known)}.")
+        if not roles:
+            return {}
+        model = self._stated("model")
+        # What went with the remembered model, above all its key, never goes with another.
+        same_model = model is None or model == self._remembered.get("model")
+        chosen = (self._remembered.get("roles", {}) if model is None else {}) | (
+            self._settings.get("role") or {}
+        )
+        chosen = self._used["roles"] = chosen | given
+        model = self._used["model"] = self._remembered.get("model") if model is None else model
+        names = {role: _usable(chosen.get(role) or model or "local", "model") for role in roles}
+        catalogue = self._catalogue(model, names.values(), same_model)
+        specs = {role: catalogue.spec(name) for role, name in names.items()}
+        if self._given.get("base_url") and not any(spec.base_url for spec in specs.values()):
+            raise InputError("--base-url needs a model to send there, such as --model openai:NAME.")
+        return specs
+
+    def to_json(self) -> dict[str, Json]:
+        """What a playbook, or a resumed run, needs to bring this setup back."""
+        stored = {name: _named(value) for name, value in self._used.items() if name != "roles"}
+        return stored | {
+            "roles": {role: _named(model) for role, model in self._used.get("roles", {}).items()}
+        }
+
+    def _catalogue(self, model: object, names: Collection[object], same_model: bool) -> Catalogue:
+        named = [name for name in names if isinstance(name, str)]
+        # Specs with a colon are never tables, so they work beside an untrusted file.
+        tables = (
+            self._settings.get("models") if any(":" not in name and name != "local" for name in named) else {}
+        )
+        provider = str(model).partition(":")[0] if str(model).partition(":")[0] in MOVABLE else "openai"
+        if not any(name.startswith(f"{provider}:") for name in named):
+            return Catalogue(tables or {})
+        remembered = self._remembered if same_model else {}
+        base_url = self._stated("base_url") or remembered.get("base_url")
+        same_server = base_url == remembered.get("base_url")
+        key = self._stated("api_key_env") or (remembered.get("api_key_env") if same_server else None)
+        self._used.update(base_url=base_url, api_key_env=key)
+        return Catalogue(tables or {}, base_url, key, provider)
+
+    def _part(self, name: str) -> Any:
+        if name not in self._used:
+            stated = self._stated(name)
+            self._used[name] = _usable(self._remembered.get(name), name) if stated is None else stated
+        return self._used[name]
+
+    def _stated(self, name: str) -> Any:
+        if (given := self._given.get(name)) is not None:
+            return given
+        value = self._settings.get(name)
+        return long_text(value) if name == "instructions" and value and value != "-" else value
+
+
+def code_identity(target: Any) -> Json:
+    """An agent's or scorer's spec, with a hash of its own source file, so that a resume notices an edit."""
+    files: list[Path] = []
+    with contextlib.suppress(TypeError, ValueError):
+        if isinstance(target, str) and target.startswith("cmd:"):
+            files = [Path(word) for word in shlex.split(target[4:]) if word.endswith(_SCRIPTS)]
+        elif callable(target) or str(target).startswith("py:"):
+            files = [Path(inspect.getfile(import_object(target) if isinstance(target, str) else target))]
+    sources = []
+    for file in files:
+        with contextlib.suppress(OSError):
+            sources.append(digest(file.read_bytes().hex()))
+    return [_named(target), sources]
+
+
+def _named(value: Any) -> Json:
+    if value is None or isinstance(value, str):
+        return value
+    spec = spec_of(value)
+    importable = inspect.isfunction(value) and "<" not in spec and not spec.startswith("py:__main__:")
+    return spec if importable else _UNNAMED + spec.rpartition(":")[2]
+
+
+def _usable(value: Any, name: str) -> Any:
+    if name != "instructions" and isinstance(value, str) and value.startswith(_UNNAMED):
+        raise InputError(
+            f"This playbook was learned with a Python object as its {name} ({value.removeprefix(_UNNAMED)}), "
+            f"which cannot be stored. Give it again, with --{name} or {name}=."
+        )
+    return value

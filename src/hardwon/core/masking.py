@@ -1,0 +1,56 @@
+"""Finding secrets in text that is about to be stored, logged or learned from."""
+
+import re
+
+from hardwon.core.data import Json
+
+MASK = "[secret]"
+
+_SECRET_NAME = r"(?:password|passwd|passphrase|secret|token|(?:api|access|private|secret)[_-]?key)"
+_VALUE = r"""(?:"[^"\n]{1,500}"|'[^'\n]{1,500}'|[^\s"',;&]+)"""
+
+# What a pattern captures is kept; the rest of its match is the secret.
+_PATTERNS = [
+    re.compile(pattern)
+    for pattern in (
+        r"(?s)()-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----.*?(?:-----END [A-Z ]{1,50}-----|\Z)",
+        r"(://[^\s/:@]{0,200}:)[^\s/]{1,500}(?=@)",
+        r"(?i)(\bauthorization\\?[\"']?\s?[:=]\s?\\?[\"']?(?:basic|bearer|token) )[\w.~+/=-]+",
+        r"(?i)(\bbearer )(?=[a-z]{0,100}[\d._-])[\w.~+/=-]{12,}",
+        r"()\b(?:sk-|[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|AIza|ya29\.)[\w-]{16,}",
+        r"()\b(?:(?:hf|npm|gsk|whsec)_[A-Za-z0-9]{24,}|(?:pypi|xai)-[\w-]{40,}|(?:AKIA|ASIA)[A-Z0-9]{16}\b)",
+        r"()(?<![\w-])eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*",
+        rf"(?i)({_SECRET_NAME}=)(?!=){_VALUE}",
+        # With spaces or a colon, prose looks the same ("password: forgotten"), so the value has to be
+        # quoted or hold a digit.
+        rf"(?i)({_SECRET_NAME}[\"']?(?: = |: ?))(?=[\"']|(?=\S{{6}})[^\s\d]{{0,100}}\d){_VALUE}",
+    )
+]
+_SECRET_KEY = re.compile(rf"(?i){_SECRET_NAME}$")
+
+
+def mask(text: str) -> str:
+    """Replace keys, tokens, passwords and URL credentials. Masking twice changes nothing more."""
+    for pattern in _PATTERNS:
+        text = pattern.sub(_masked, text)
+    return text
+
+
+def mask_data(value: Json) -> Json:
+    """Mask every string inside a JSON value."""
+    if isinstance(value, str):
+        return mask(value)
+    if isinstance(value, dict):
+        return {
+            key: MASK if isinstance(item, str) and item and _SECRET_KEY.search(key) else mask_data(item)
+            for key, item in value.items()
+        }
+    if isinstance(value, list | tuple):
+        return [mask_data(item) for item in value]
+    return value
+
+
+def _masked(match: re.Match[str]) -> str:
+    secret = match[0][len(match[1]) :]
+    quote = secret[0] if secret[0] in "\"'" else ""
+    return f"{match[1]}{quote}{MASK}{quote}"

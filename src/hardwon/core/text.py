@@ -1,0 +1,41 @@
+"""Making outside text safe to show, to send and to count."""
+
+import re
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+# Control characters other than tab and newline, and the marks that reorder what a terminal shows.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_PIECE = re.compile(r"[A-Za-z]{1,6}|\S|\n")
+
+
+def well_formed(text: str) -> str:
+    """Replace halves of characters, which cannot be encoded."""
+    return _SURROGATE.sub("\ufffd", text)
+
+
+def printable(text: str) -> str:
+    """Spell out whatever a terminal would obey instead of showing."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def clip(text: str, limit: int) -> str:
+    """At most `limit` characters, from both ends. Mask first: half a secret is no longer recognised."""
+    if len(text) <= limit:
+        return text
+    tail = (limit - 1) // 3
+    return text[: limit - 1 - tail] + "…" + text[len(text) - tail :]
+
+
+def one_line(text: str, limit: int) -> str:
+    return clip(" ".join(text.split()), limit)
+
+
+def count(number: int, noun: str) -> str:
+    """`1 case`, `1,200 cases`."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def estimate_tokens(text: str) -> int:
+    """A token count that errs on the high side in any script, with no model's tokenizer."""
+    size = len(text.encode(errors="replace"))
+    return max(-(-size // 3), len(_PIECE.findall(text)))

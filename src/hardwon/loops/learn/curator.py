@@ -1,0 +1,107 @@
+"""The Curator turns rated lessons into add, edit and remove deltas."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from pydantic import BaseModel
+from rapidfuzz import fuzz
+
+from hardwon.core.data import normalise
+from hardwon.loops.learn.batch import Subject
+from hardwon.loops.learn.guards import Guards
+from hardwon.loops.learn.lessons import tidy
+from hardwon.models.client import ModelClient
+from hardwon.models.prompts import load_prompt
+from hardwon.playbook.draft import Draft
+from hardwon.playbook.lesson import Delta, Lesson
+
+_NEIGHBOURS = 2
+_SEARCHED = 20
+
+
+class Decision(BaseModel):
+    lesson: int
+    relation: Literal["new", "duplicate", "conflict"] | None = None
+    op: Literal["add", "edit", "remove", "none"]
+    target: int | None = None
+    tactic: str | None = None
+
+
+class Decisions(BaseModel):
+    decisions: list[Decision]
+
+
+@dataclass(frozen=True)
+class Curator:
+    model: ModelClient
+    guards: Guards
+    run: str
+
+    async def decide(self, subjects: Sequence[Subject], draft: Draft) -> Draft:
+        """The draft with the Curator's deltas, as far as the guards let them in."""
+        if not subjects:
+            return draft
+        # Lessons go by small numbers in the prompt: a model copies those without slips, and they cost less.
+        shown = {subject.lesson.id: subject.lesson for subject in subjects}
+        near = [_neighbours(subject, subjects[:index], draft) for index, subject in enumerate(subjects)]
+        shown |= {lesson.id: lesson for lessons in near for lesson in lessons}
+        numbers = {lesson_id: number for number, lesson_id in enumerate(shown, 1)}
+        prompt = load_prompt(__package__, "curator").render(
+            subjects=subjects,
+            neighbours=[[numbers[lesson.id] for lesson in lessons] for lessons in near],
+            others=list(shown.values())[len(subjects) :],
+        )
+        reply = await self.model.typed(prompt, Decisions, items=len(subjects))
+        for decision in reply.decisions[: 2 * len(subjects)]:
+            deltas = self._deltas(decision, subjects, dict(enumerate(shown, 1)), draft)
+            draft = self.guards.admit(list(deltas), draft)
+        return draft
+
+    def _deltas(
+        self, decision: Decision, subjects: Sequence[Subject], ids: dict[int, str], draft: Draft
+    ) -> Iterator[Delta]:
+        if decision.op == "none":
+            return
+        subject = subjects[decision.lesson - 1] if 1 <= decision.lesson <= len(subjects) else None
+        proposal = subject.lesson if subject and subject.proposed else None
+        tactic = tidy(decision.tactic or "")
+        if decision.op == "add" and subject:
+            yield from [Delta(None, self.guards.reworded(proposal, tactic))] if proposal else []
+            return
+        number = decision.lesson if decision.target is None or not proposal else decision.target
+        target = draft.get(ids.get(number, "")) if subject and (decision.target or 1) in ids else None
+        if target and decision.op == "remove":
+            yield Delta.removing(target)
+            yield from [Delta(None, self.guards.reworded(proposal, tactic))] if proposal else []
+        elif target:
+            yield Delta(target, self._edited(target, tactic, proposal))
+        elif (
+            proposal and number == decision.lesson
+        ):  # It is not in the draft, so this is its rewording or its end.
+            yield from [Delta(None, self.guards.reworded(proposal, tactic))] if decision.op == "edit" else []
+        else:
+            self.guards.reject(
+                decision.op, tactic or (subject.lesson.tactic if subject else ""), "unknown id"
+            )
+
+    def _edited(self, target: Lesson, tactic: str, proposal: Lesson | None) -> Lesson:
+        tactic = tactic or (proposal or target).tactic
+        if normalise(tactic) == normalise(target.tactic):
+            return target
+        example = target.example or (proposal.example if proposal else None)
+        return replace(
+            target, tactic=tactic, example=example, provenance={**target.provenance, "edited": self.run}
+        )
+
+
+def _neighbours(subject: Subject, earlier: Sequence[Subject], draft: Draft) -> list[Lesson]:
+    """The closest lessons by wording. Closeness only picks what the Curator reads; it decides nothing."""
+    tactic = subject.lesson.tactic
+    found = {lesson.id: lesson for lesson in draft.search(tactic, _SEARCHED)}
+    found |= {other.lesson.id: other.lesson for other in earlier if other.proposed}
+    others = [
+        lesson for lesson in found.values() if lesson.id != subject.lesson.id and not lesson.example_only
+    ]
+    others.sort(key=lambda lesson: -fuzz.token_set_ratio(tactic, lesson.tactic, processor=str.casefold))
+    return others[:_NEIGHBOURS]

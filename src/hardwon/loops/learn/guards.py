@@ -1,0 +1,98 @@
+"""What no model may do to a draft, and the record of everything that was turned down."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+from hardwon.core.data import Input, normalise, words_of
+from hardwon.core.text import estimate_tokens, one_line
+from hardwon.playbook.draft import Draft
+from hardwon.playbook.lesson import Delta, Lesson
+from hardwon.playbook.memory import Rejection
+from hardwon.runs.events import DeltaRejected, Event
+
+HARMFUL = "it made held-out cases worse"
+
+_LONGEST_TACTIC = 600
+_LEAST_KEPT = 0.5
+"""The share of a tactic's length that its edits must leave."""
+_MOST_REMOVED = 0.25
+_LONGEST_QUOTE = 40
+_HARMFUL_SHOWN = 5
+
+
+class Guards:
+    def __init__(self, earlier: Iterable[Rejection], emit: Callable[[Event], None]) -> None:
+        self.rejections: list[Rejection] = []
+        """Those of this run."""
+        self.private: Sequence[Input] = ()
+        """Inputs that no tactic may quote at length."""
+        self._barred = {rejection.key: rejection for rejection in earlier if rejection.key}
+        self._emit = emit
+
+    @property
+    def harmful(self) -> list[str]:
+        """The latest tactics that were shown to harm, for the Generator to steer clear of."""
+        tactics = [r.tactic for r in self._barred.values() if r.reason == HARMFUL and r.op != "remove"]
+        return list(dict.fromkeys(tactics))[-_HARMFUL_SHOWN:]
+
+    def admit(self, deltas: Sequence[Delta], draft: Draft) -> Draft:
+        """The draft with all of these deltas, or as it was if any is refused."""
+        changed = draft
+        for delta in deltas:
+            if delta.before == delta.after or (delta.op == "add" and changed.equal_to(delta.after)):
+                continue
+            if not self.allows(delta, changed):
+                return draft
+            changed = changed.apply([delta])
+        return changed
+
+    def allows(self, delta: Delta, draft: Draft) -> bool:
+        """Whether the delta may enter the draft. A refusal is recorded."""
+        if objection := self._objection(delta, draft):
+            self.reject(delta.op, delta.after.tactic, objection)
+        return objection is None
+
+    def reworded(self, proposal: Lesson, tactic: str) -> Lesson:
+        """A proposal in the Curator's words, unless those gut it."""
+        return replace(proposal, tactic=tactic) if tactic and not _guts(proposal.tactic, tactic) else proposal
+
+    def bar(self, delta: Delta, reason: str) -> None:
+        """Reject a delta for good: neither this run nor a later one tries it again."""
+        self.reject(delta.op, delta.after.tactic, reason, delta.key)
+
+    def reject(self, op: str, tactic: str, reason: str, key: str | None = None) -> None:
+        # A tactic that was refused for quoting a case must not be kept here instead.
+        rejection = Rejection(
+            op, "(withheld)" if self._quotes(tactic) else one_line(tactic, 300), reason, key
+        )
+        self.rejections.append(rejection)
+        if key:
+            self._barred[key] = rejection
+        self._emit(DeltaRejected(op, one_line(rejection.tactic, 100), reason))
+
+    def _objection(self, delta: Delta, draft: Draft) -> str | None:
+        if barred := self._barred.get(delta.key):
+            return f"rejected before: {barred.reason}"
+        original, tactic = draft.base.lessons.get(delta.id), delta.after.tactic
+        if delta.op == "remove":
+            most = max(1, int(_MOST_REMOVED * len(draft.base.lessons)))
+            too_many = original and len(draft.ids("remove")) >= most
+            return "the draft would remove too much of the playbook" if too_many else None
+        if not tactic or len(tactic) > max(_LONGEST_TACTIC, len(original.tactic) if original else 0):
+            return "a tactic is a sentence or two"
+        # Against the original too, or many small edits could do what one may not.
+        if any(_guts(old.tactic, tactic) for old in (delta.before, original) if old):
+            return "the edit would gut the lesson"
+        if delta.op == "edit" and draft.equal_to(delta.after):
+            return "another lesson has that text"
+        return "it quotes a case" if self._quotes(tactic) else None
+
+    def _quotes(self, tactic: str) -> bool:
+        text = normalise(tactic)
+        pieces = [text[start : start + _LONGEST_QUOTE] for start in range(len(text) - _LONGEST_QUOTE + 1)]
+        inputs = (normalise(words_of(input)) for input in self.private)
+        return any(piece in input for input in inputs for piece in pieces)
+
+
+def _guts(old: str, new: str) -> bool:
+    return estimate_tokens(new) < _LEAST_KEPT * estimate_tokens(old)

@@ -1,0 +1,91 @@
+"""One `learn` run from start to end: read the playbook, learn, store the outcome, report."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+
+from hardwon.core.data import Json
+from hardwon.core.text import count
+from hardwon.evaluation.runner import Runner
+from hardwon.loops.learn.advice import advise
+from hardwon.loops.learn.guards import HARMFUL
+from hardwon.loops.learn.loop import Learning, Outcome
+from hardwon.loops.learn.method import Method
+from hardwon.loops.learn.pairs import gate
+from hardwon.loops.learn.plan import Plan
+from hardwon.loops.learn.report import HeldOut, LearnReport
+from hardwon.loops.learn.settle import Settlement
+from hardwon.loops.learn.start import read_start
+from hardwon.loops.learn.teacher import Teacher
+from hardwon.models.client import ModelClient
+from hardwon.playbook.draft import Draft
+from hardwon.playbook.memory import Memory
+from hardwon.playbook.shelf import Shelf
+from hardwon.runs.events import Caution, Notice
+from hardwon.runs.run import Run
+
+_USES_BEFORE_WARNING = 2
+
+
+@dataclass(frozen=True)
+class Job:
+    shelf: Shelf
+    live: Draft
+    setup: dict[str, Json]
+    method: Method
+    plan: Plan
+    commit: bool
+
+    async def run(self, run: Run, runner: Runner, models: Mapping[str, ModelClient]) -> LearnReport:
+        start = await read_start(run, self.shelf, self.live, self.setup, self.method)
+        if start.carried:
+            waiting = count(len(start.carried), "waiting delta")
+            run.emit(Notice(f"Building on the {waiting} of run {start.carried_from}."))
+        memory = Memory(self.shelf, run.id)
+        teacher = Teacher(run, models, self.setup["instructions"] or "", self.method, start)
+        learning = Learning(run, runner, teacher, self.method, memory)
+        outcome = await learning.on(self.plan.splits)
+        report = self._report(learning, outcome)
+        with run.database.writing():
+            fate = Settlement(self.shelf, run.id, self.setup, start).store(
+                outcome, report.verdict, commit=self.commit
+            )
+            memory.keep_rejections(teacher.guards.rejections)
+            memory.keep_reviews(teacher.reviews)
+            report = replace(report, committed=fate == "live", next=advise(report, fate))
+            run.finish(asdict(report), status="out of budget" if outcome.stopped else "done")
+        return report
+
+    def _report(self, learning: Learning, outcome: Outcome) -> LearnReport:
+        draft, guards = outcome.draft, learning.teacher.guards
+        gain = gate(outcome.pairs)
+        for delta in draft.deltas.values() if gain.verdict == "worse" else ():
+            guards.bar(delta, HARMFUL)
+        return LearnReport(
+            run=learning.run.id,
+            verdict=gain.verdict,
+            test=HeldOut.of(outcome.pairs, gain, self._uses(learning, outcome)) if outcome.pairs else None,
+            committed=False,
+            added=draft.ids("add"),
+            edited=draft.ids("edit"),
+            removed=draft.ids("remove"),
+            usage=learning.run.usage,
+            calls=learning.calls,
+            splits=self.plan.splits.sizes,
+            scorer=self.setup["score"],
+            rejected=len(guards.rejections),
+            skipped=learning.teacher.skipped,
+            stopped=outcome.stopped,
+            next="",
+        )
+
+    def _uses(self, learning: Learning, outcome: Outcome) -> int:
+        earlier = learning.memory.case_uses("test")
+        uses = 1 + max(earlier.get(pair.case.key, 0) for pair in outcome.pairs)
+        if uses > _USES_BEFORE_WARNING:
+            learning.run.emit(
+                Caution(
+                    f"These test cases have now been used {uses} times. Every further try raises the chance "
+                    "of a lucky `better`, so trust a verdict on fresh cases more."
+                )
+            )
+        return uses

@@ -1,0 +1,50 @@
+"""Making lessons out of episodes. Code attaches the worked example, so no model can invent one."""
+
+from dataclasses import dataclass
+from itertools import count
+
+from hardwon.core.data import as_text, digest, normalise
+from hardwon.core.episode import Episode
+from hardwon.core.masking import mask, mask_data
+from hardwon.core.text import estimate_tokens
+from hardwon.playbook.lesson import FOLLOW_EXAMPLE, Example, Lesson, lesson_id
+from hardwon.playbook.recall import DEFAULT_TOKENS
+
+_LARGEST_EXAMPLE = DEFAULT_TOKENS * 3 // 4
+
+
+@dataclass
+class LessonMaker:
+    run: str
+    model: str
+    with_examples: bool
+
+    def __post_init__(self) -> None:
+        self._serial = count()  # With the run's id it makes ids that a resumed run repeats.
+
+    def lesson(self, tactic: str, section: str, always: bool, episode: Episode | None) -> Lesson:
+        provenance = {"source": "learn", "run": self.run, "model": self.model}
+        return Lesson(
+            lesson_id(f"{self.run}/{next(self._serial)}"),
+            tidy(tactic),
+            section,
+            always=always,
+            example=self._example(episode) if episode else None,
+            provenance=provenance | ({"case": digest(normalise(episode.input))} if episode else {}),
+        )
+
+    def example_only(self, episode: Episode) -> Lesson | None:
+        lesson = self.lesson(FOLLOW_EXAMPLE, "examples", False, episode)
+        return lesson if lesson.example else None
+
+    def _example(self, episode: Episode) -> Example | None:
+        if not self.with_examples or episode.expected is None:
+            return None
+        example = Example(mask_data(episode.input), mask_data(episode.expected))
+        # One that is too long is left out, because a clipped example would teach clipped answers.
+        size = estimate_tokens(as_text(example.input) + as_text(example.output))
+        return example if size <= _LARGEST_EXAMPLE else None
+
+
+def tidy(tactic: str) -> str:
+    return " ".join(mask(tactic).split())

@@ -1,0 +1,42 @@
+"""The choices that shape a `learn` run."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeVar
+
+from hardwon.core.data import digest
+from hardwon.core.errors import InputError
+from hardwon.evaluation.cases.case import Case
+
+Item = TypeVar("Item")
+
+_MOST_WINDOWS = 25
+_LARGEST_BATCH = 64
+
+
+@dataclass(frozen=True)
+class Method:
+    online: bool = False
+    examples: Literal["attach", "none"] = "attach"
+    epochs: int = 1
+    batch_size: int = 8
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.examples not in ("attach", "none"):
+            raise InputError(f"--examples is attach or none, not {self.examples!r}.")
+        if self.epochs < 1:
+            raise InputError(f"--epochs must be at least 1, not {self.epochs}.")
+        if not 1 <= self.batch_size <= _LARGEST_BATCH:
+            raise InputError(f"--batch-size must be from 1 to {_LARGEST_BATCH}, not {self.batch_size}.")
+        if self.online and self.epochs > 1:
+            raise InputError("--online scores each case before it teaches, so it has only one epoch.")
+
+    def shuffled(self, cases: Iterable[Case], epoch: int = 0) -> list[Case]:
+        """Files are often sorted by answer, and a batch should see several kinds of failure."""
+        return sorted(cases, key=lambda case: digest(self.seed, epoch, case.key))
+
+    def windows(self, items: Sequence[Item]) -> list[Sequence[Item]]:
+        """What is attempted between two lessons. The size ignores --jobs, so that results do too."""
+        size = max(self.batch_size, -(-len(items) // _MOST_WINDOWS))
+        return [items[start : start + size] for start in range(0, len(items), size)]

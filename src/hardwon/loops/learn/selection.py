@@ -1,0 +1,119 @@
+"""Validation cases choose what stays in the draft. These rules are cheap, because they make no claim."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+
+from hardwon.evaluation.cases.case import Case
+from hardwon.evaluation.runner import Runner
+from hardwon.loops.learn.guards import HARMFUL, Guards
+from hardwon.loops.learn.pairs import Pair, attempt_both, gate
+from hardwon.playbook.draft import Draft
+from hardwon.playbook.lesson import Delta
+from hardwon.runs.events import Notice
+from hardwon.runs.run import Run
+
+MOST_SUSPECTS = 6
+"""How many deltas are tried for harm, one at a time, in a whole run."""
+
+_FIRST_ROUND = 20
+_SCREENED = 3
+_CLEAR = 1.5
+"""In standard errors, the lead that ends a contest."""
+
+
+class Selection:
+    def __init__(self, run: Run, runner: Runner, guards: Guards) -> None:
+        self._run = run
+        self._runner = runner
+        self._guards = guards
+        self._tried: set[str] = set()
+        self.pairs: list[Pair] = []
+        """How the chosen draft did."""
+
+    async def choose(self, start: Draft, drafts: Mapping[str, Draft], cases: Sequence[Case]) -> Draft:
+        """The best of `drafts`, less its harmful deltas; `start` if that does better. Ties go to the first."""
+        left = {name: draft for name, draft in drafts.items() if draft}
+        best = next(iter(left.values()), start)
+        for sample in _rounds(cases) if left else ():
+            left = {name: await self._pruned(name, draft, sample) for name, draft in left.items()}
+            results = {
+                name: await self._attempt(name, draft, sample) for name, draft in left.items() if draft
+            }
+            for name in [name for name, pairs in results.items() if _clearly_negative(_gains(pairs))]:
+                for delta in left[name].deltas.values():
+                    self._guards.bar(delta, HARMFUL)
+                del results[name]
+            if not results:
+                self.pairs = []
+                return start
+            leader = max(results, key=lambda name: sum(_gains(results[name])))
+            best, self.pairs = left[leader], results[leader]
+            self._tell(results)
+            left = {name: left[name] for name in results if not _clearly_behind(results[name], self.pairs)}
+            if len(left) == 1 and gate(self.pairs).verdict == "better":
+                break
+        return best if sum(_gains(self.pairs)) >= 0 else start
+
+    async def _attempt(self, name: str, draft: Draft, cases: Sequence[Case]) -> list[Pair]:
+        return await attempt_both(self._runner, cases, draft, f"validation of the {name}")
+
+    async def _pruned(self, name: str, draft: Draft, cases: Sequence[Case]) -> Draft:
+        """The draft without each suspect delta whose absence raises the score."""
+        pairs = await self._attempt(name, draft, cases)
+        while len(self._tried) < MOST_SUSPECTS and (suspect := self._worst_suspect(draft, pairs)):
+            self._tried.add(suspect.id)
+            touched = [pair for pair in pairs if pair.touched_by(suspect)]
+            worst = sorted(touched, key=lambda pair: (pair.gain, pair.after.score))[:_SCREENED]
+            lighter = draft.without(suspect.id)
+            if await self._does_better(lighter, worst) and await self._does_better(lighter, touched):
+                self._guards.bar(suspect, HARMFUL)
+                draft = lighter
+                pairs = await self._attempt(name, draft, cases)
+        return draft
+
+    def _worst_suspect(self, draft: Draft, pairs: Sequence[Pair]) -> Delta | None:
+        """A delta that was there when cases broke, and that the cases which improved do not speak for."""
+        harm = {}
+        for delta in draft.deltas.values():
+            gains = _gains([pair for pair in pairs if pair.touched_by(delta)])
+            if delta.id not in self._tried and min(gains, default=0) < 0:
+                # A general lesson is there for every case, so the others' gains can hide its harm.
+                harm[delta.id] = -sum(gain for gain in gains if gain < 0 or not delta.after.always)
+        worst = max(harm, key=harm.__getitem__, default=None)
+        return draft.deltas[worst] if worst and harm[worst] >= 0 else None
+
+    async def _does_better(self, draft: Draft, pairs: Sequence[Pair]) -> bool:
+        cases = [pair.case for pair in pairs]
+        episodes = await self._runner.attempt(cases, draft.recall, "validation without a suspect lesson")
+        return sum(episode.score for episode in episodes) > sum(pair.after.score for pair in pairs)
+
+    def _tell(self, results: Mapping[str, Sequence[Pair]]) -> None:
+        n = len(self.pairs)
+        scores = [
+            f"{sum(pair.after.score for pair in pairs) / n:.0%} with the {name}"
+            for name, pairs in results.items()
+        ]
+        before = sum(pair.before.score for pair in self.pairs) / n
+        self._run.emit(Notice(f"On {n} validation cases: {before:.0%} before, {', '.join(scores)}."))
+
+
+def _rounds(cases: Sequence[Case]) -> Iterator[Sequence[Case]]:
+    """Ever larger samples. Each holds the last, whose scores are reused."""
+    size = _FIRST_ROUND
+    while size * 1.25 < len(cases):
+        yield cases[:size]
+        size *= 2
+    if cases:
+        yield cases
+
+
+def _gains(pairs: Sequence[Pair]) -> list[float]:
+    return [pair.gain for pair in pairs]
+
+
+def _clearly_behind(pairs: Sequence[Pair], leader: Sequence[Pair]) -> bool:
+    return _clearly_negative([own.gain - best.gain for own, best in zip(pairs, leader, strict=True)])
+
+
+def _clearly_negative(differences: Sequence[float]) -> bool:
+    return sum(differences) < -_CLEAR * math.hypot(*differences)

@@ -1,0 +1,81 @@
+"""Storing a run's outcome: a draft goes live, waits, or is rejected."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from hardwon.core.data import Json
+from hardwon.core.gate import Verdict
+from hardwon.loops.learn.loop import Outcome
+from hardwon.loops.learn.start import Start
+from hardwon.playbook.lesson import Delta, Lesson
+from hardwon.playbook.memory import Memory
+from hardwon.playbook.shelf import Shelf
+from hardwon.playbook.versions import Versions
+from hardwon.playbook.waiting import WaitingDrafts
+
+Fate = Literal["live", "rejected", "empty", "undecided", "held back", "overtaken"]
+"""`held back` is --no-commit. `overtaken`: the playbook changed while the draft was being tested."""
+
+
+@dataclass(frozen=True)
+class Settlement:
+    shelf: Shelf
+    run: str
+    setup: dict[str, Json]
+    start: Start
+
+    def store(self, outcome: Outcome, verdict: Verdict, *, commit: bool) -> Fate:
+        """Call it inside `database.writing()`, so that nothing moves between the check and the commit."""
+        fate = self._fate(outcome, verdict, commit)
+        versions = Versions(self.shelf)
+        if fate == "live" or not any(lesson.live for lesson in self.shelf.all()):
+            Memory(self.shelf).keep_setup(self.setup)
+        if fate == "live":
+            proven = [delta.with_status("proven").after for delta in outcome.draft.deltas.values()]
+            versions.commit(proven, "learn: passed the gate", self.run)
+        waiting = [] if fate == "rejected" else self._left_to_wait(outcome, fate)
+        superseded = [] if outcome.stopped else self._superseded(waiting)
+        versions.commit(
+            [*(d.after for d in waiting if d.op == "add"), *superseded], "learn: proposals", self.run
+        )
+        base = versions.latest(live=True) if fate == "live" else outcome.draft.base.version
+        WaitingDrafts(self.shelf).keep(self.run, base, self.setup, waiting)
+        if self.start.carried_from and not outcome.stopped:
+            WaitingDrafts(self.shelf).close(self.start.carried_from)
+        return fate
+
+    def _fate(self, outcome: Outcome, verdict: Verdict, commit: bool) -> Fate:
+        if verdict == "worse":
+            return "rejected"
+        if not outcome.draft:
+            return "undecided" if outcome.untested else "empty"
+        if verdict == "undecided":
+            return "undecided"
+        moved = Versions(self.shelf).latest(live=True) != outcome.draft.base.version
+        if moved or any(map(self._settled_by_a_person, outcome.draft.ids("add"))):
+            return "overtaken"
+        return "live" if commit else "held back"
+
+    def _settled_by_a_person(self, lesson_id: str) -> bool:
+        stored = self.shelf.get(lesson_id)
+        return stored is not None and stored.status != "proposed"
+
+    def _left_to_wait(self, outcome: Outcome, fate: Fate) -> list[Delta]:
+        latest = outcome.draft if outcome.untested is None else outcome.untested
+        if fate != "live":
+            deltas = latest.deltas.values()
+            return [delta for delta in deltas if delta.op != "add" or not self._settled_by_a_person(delta.id)]
+        tested = outcome.draft.deltas
+        later = [delta for delta in latest.deltas.values() if delta != tested.get(delta.id)]
+        return [Delta(self.shelf.get(delta.id), delta.after) for delta in later]
+
+    def _superseded(self, waiting: list[Delta]) -> list[Lesson]:
+        """Proposals that this run stored or took over, and then gave up."""
+        carried, kept = {delta.id for delta in self.start.carried}, {delta.id for delta in waiting}
+        return [
+            replace(lesson, status="retired")
+            for lesson in self.shelf.all()
+            if lesson.status == "proposed"
+            and lesson.id not in kept
+            and (lesson.id in carried or lesson.provenance.get("run") == self.run)
+        ]

@@ -1,0 +1,53 @@
+"""What a `learn` run starts from."""
+
+from dataclasses import asdict, dataclass
+
+from hardwon.core.data import Json
+from hardwon.loops.learn.method import Method
+from hardwon.playbook.draft import Draft
+from hardwon.playbook.lesson import Delta
+from hardwon.playbook.memory import Memory, Rejection, Review
+from hardwon.playbook.shelf import Shelf
+from hardwon.playbook.waiting import WaitingDrafts
+from hardwon.runs.run import Run
+
+
+@dataclass(frozen=True)
+class Start:
+    draft: Draft
+    """The live playbook, with no deltas."""
+    carried: list[Delta]
+    """The deltas of a waiting draft for the same agent, which this run's cases may decide."""
+    carried_from: str | None
+    rejections: list[Rejection]
+    reviews: list[Review]
+
+
+async def read_start(run: Run, shelf: Shelf, draft: Draft, setup: dict[str, Json], method: Method) -> Start:
+    """It is journalled, so that a resumed run starts from what the first attempt saw."""
+
+    async def read() -> Json:
+        memory = Memory(shelf, run.id)
+        task = [setup.get(name) for name in ("instructions", "agent")]
+        drafts = WaitingDrafts(shelf).all()
+        waiting = [
+            one for one in drafts if [one.setup.get(name) for name in ("instructions", "agent")] == task
+        ]
+        deltas = waiting[-1].deltas if waiting else ()
+        if method.examples == "none" and any(delta.after.example for delta in deltas):
+            waiting, deltas = [], ()
+        return {
+            "carried": [delta.to_json() for delta in deltas],
+            "carried_from": waiting[-1].run if waiting else None,
+            "rejections": [asdict(rejection) for rejection in memory.rejections() if rejection.key],
+            "reviews": [asdict(review) for review in memory.reviews()],
+        }
+
+    seen = await run.journal.once("start", read)
+    return Start(
+        draft,
+        [Delta.from_json(delta) for delta in seen["carried"]],
+        seen["carried_from"],
+        [Rejection(**rejection) for rejection in seen["rejections"]],
+        [Review(**review) for review in seen["reviews"]],
+    )

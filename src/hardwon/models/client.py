@@ -1,0 +1,101 @@
+"""A model as one role sees it: ask for text, or for a typed reply."""
+
+import json
+from dataclasses import asdict, replace
+from functools import partial
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from hardwon.core.data import Json
+from hardwon.core.errors import Fault, UnusableReply
+from hardwon.core.text import clip, well_formed
+from hardwon.models.exchange import Prompt, Request, Turn
+from hardwon.models.line import Line
+from hardwon.models.replies import final_object, without_thinking
+from hardwon.models.specs import describe_problems
+from hardwon.runs.run import Run
+
+Typed = TypeVar("Typed", bound=BaseModel)
+
+ATTEMPTS = 3
+"""How often one question is asked before its replies count as unusable."""
+
+
+class ModelClient:
+    def __init__(self, role: str, line: Line, run: Run, seed: int | None) -> None:
+        self.role = role
+        self.spec = line.spec
+        self._line = line
+        self._run = run
+        self._seed = seed
+
+    async def text(self, prompt: Prompt, *, temperature: float | None = 0.0) -> str:
+        """The reply without its thinking. Raises `UnusableReply` if it was cut off."""
+        request = self._request(prompt, temperature)
+
+        async def ask() -> Json:
+            for _ in range(ATTEMPTS):
+                reply = await self._ask(request)
+                # Hosted servers send empty replies when they are in trouble. Ours sends the model's own.
+                if reply["text"].strip() or reply["unfinished"] or self.spec.provider == "local":
+                    return reply
+            raise Fault(f"The model {self.spec} sent an empty reply {ATTEMPTS} times.")
+
+        return _answer(await self._run.once([self.role, asdict(request)], ask))
+
+    async def typed(self, prompt: Prompt, reply_type: type[Typed], *, items: int | None = None) -> Typed:
+        """A validated reply. An invalid one is asked for again, with the error.
+
+        `items` is how long the reply's lists should be. Servers that enforce the schema hold the model
+        to it; a reply with another length is still taken.
+        """
+        first = replace(self._request(prompt, 0.0), schema=_schema(reply_type, items))
+        request, problem = first, ""
+        for _ in range(ATTEMPTS):
+            reply = await self._run.once([self.role, asdict(request)], partial(self._ask, request))
+            try:
+                return reply_type.model_validate(_well_formed_data(final_object(_answer(reply))))
+            except UnusableReply as error:
+                problem = str(error)
+            except ValidationError as error:
+                problem = f"it does not fit the schema ({describe_problems(error)})"
+            request = _with_correction(first, reply["text"], problem)
+        raise UnusableReply(f"The {self.role} gave no usable reply in {ATTEMPTS} attempts: {problem}.")
+
+    def _request(self, prompt: Prompt, temperature: float | None) -> Request:
+        turns = tuple(Turn(turn.role, well_formed(turn.text)) for turn in prompt.turns)
+        sendable = Prompt(well_formed(prompt.stable), turns, well_formed(prompt.varying))
+        return Request(sendable, self.spec.reply_limit, temperature, self._seed)
+
+    async def _ask(self, request: Request) -> dict[str, Json]:
+        response = await self._line.send(self.role, request)
+        return {"text": well_formed(response.text), "unfinished": response.unfinished}
+
+
+def _answer(reply: dict[str, Json]) -> str:
+    if reply["unfinished"]:
+        raise UnusableReply(reply["unfinished"])
+    return without_thinking(reply["text"])
+
+
+def _with_correction(request: Request, reply: str, problem: str) -> Request:
+    correction = (
+        f"That reply cannot be used: {problem}. Reply again, briefly, with only one JSON object that fits "
+        f"this schema: {json.dumps(request.schema)}"
+    )
+    turns = (Turn("assistant", clip(reply.strip(), 600) or "(nothing)"), Turn("user", correction))
+    return replace(request, prompt=replace(request.prompt, turns=request.prompt.turns + turns))
+
+
+def _schema(reply_type: type[BaseModel], items: int | None) -> dict[str, Json]:
+    schema = reply_type.model_json_schema()
+    for field in schema["properties"].values():
+        if items is not None and field.get("type") == "array":
+            field.update(minItems=items, maxItems=items)
+    return schema
+
+
+def _well_formed_data(value: dict[str, Json]) -> Json:
+    """JSON can spell half a character as an escape, which only parsing brings out."""
+    return json.loads(well_formed(json.dumps(value, ensure_ascii=False)))

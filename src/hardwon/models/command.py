@@ -1,0 +1,44 @@
+"""The backend for `cmd:COMMAND`: the prompt on stdin, the reply on stdout."""
+
+import json
+
+from hardwon.core.text import estimate_tokens
+from hardwon.core.usage import Usage
+from hardwon.models.exchange import FailedRequest, Request, Response
+from hardwon.models.specs import ModelSpec
+from hardwon.sandbox.process import require_runnable, run_command
+
+
+class CommandBackend:
+    def __init__(self, spec: ModelSpec, timeout: float) -> None:
+        self._spec = spec
+        self._timeout = timeout
+
+    async def open(self) -> None:
+        """Each request starts its own process."""
+
+    async def close(self) -> None:
+        """Each request ends its own process."""
+
+    def price(self, input_tokens: int, output_tokens: int) -> float | None:
+        return self._spec.price.of(input_tokens, output_tokens) if self._spec.price else None
+
+    async def send(self, request: Request) -> Response:
+        prompt = _as_one_text(request)
+        finished = await run_command(self._spec.model, prompt, timeout=self._timeout)
+        require_runnable(self._spec.model, finished)
+        if finished.problem:
+            raise FailedRequest(f"the command {finished.problem}", "stop" if finished.limit else "retry")
+        # A command reports no usage, and a token limit that never trips would be worse than an estimate.
+        tokens = estimate_tokens(prompt), estimate_tokens(finished.stdout)
+        return Response(finished.stdout, Usage(1, *tokens, self.price(*tokens)))
+
+
+def _as_one_text(request: Request) -> str:
+    prompt = request.prompt
+    shape = (
+        request.schema and f"Reply with one JSON object that fits this schema: {json.dumps(request.schema)}"
+    )
+    turns = [f"{turn.role.title()}:\n{turn.text}" for turn in prompt.turns]
+    conversation = turns if len(turns) > 1 else [turn.text for turn in prompt.turns]
+    return "\n\n".join(filter(None, [prompt.stable, shape, prompt.varying, *conversation])) + "\n"

@@ -1,0 +1,49 @@
+"""Telling a provider's passing trouble from what no retry will mend."""
+
+from pydantic_ai import exceptions
+
+from hardwon.core.masking import mask
+from hardwon.core.text import one_line
+from hardwon.models.exchange import FailedRequest
+
+_OUT_OF_QUOTA = ("insufficient_quota", "exceeded your current quota", "credit balance is too low")
+_HINTS = {
+    401: "Check the key; a custom server gets one only through --api-key-env",
+    403: "Check that the key may use this model",
+    404: "Check the model's name, and the base URL, which usually ends in /v1",
+}
+
+
+def classify(error: Exception) -> FailedRequest:
+    if isinstance(error, exceptions.ModelConnectionError):
+        arrived = error.phase not in ("pool", "connect")
+        what = "the connection broke or timed out" if arrived else "nothing answers at that address"
+        return FailedRequest(f"{what} ({_said(error.message)})", "retry", arrived=arrived)
+    if not isinstance(error, exceptions.ModelAPIError):
+        garbled = isinstance(error, exceptions.UnexpectedModelBehavior)
+        return FailedRequest(f"{type(error).__name__}: {_said(error)}", "retry" if garbled else "stop")
+    status = error.status_code if isinstance(error, exceptions.ModelHTTPError) else None
+    body = error.body.get("message", error.body) if isinstance(error.body, dict) else error.body
+    said = f"HTTP {status}: {_said(body)}" if status else _said(error.message)
+    if (
+        isinstance(error, exceptions.ModelQuotaExceededError)
+        or status == 402
+        or any(sign in str(error.body).lower() for sign in _OUT_OF_QUOTA)
+    ):
+        return FailedRequest(f"its quota is used up ({said}). Add credit or raise the quota", "stop")
+    if isinstance(error, exceptions.ModelContextWindowExceededError):
+        return FailedRequest(f"the prompt is too long for it ({said}). Use a larger context", "stop")
+    if status == 429 or isinstance(error, exceptions.ModelRateLimitError):
+        return FailedRequest(
+            f"it is rate limited ({said}). Try fewer --jobs", "slow down", wait=error.retry_after
+        )
+    if status in _HINTS:
+        return FailedRequest(f"{said}. {_HINTS[status]}", "stop")
+    refused = isinstance(error, exceptions.ModelRequestRejectedError) or (
+        status is not None and status < 500 and status not in (408, 409)
+    )
+    return FailedRequest(said, "stop" if refused else "retry", wait=error.retry_after)
+
+
+def _said(message: object) -> str:
+    return one_line(mask(str(message)), 400).rstrip(".")

@@ -1,0 +1,187 @@
+"""The backend for every model that pydantic-ai can reach."""
+
+import json
+import warnings
+from collections.abc import Callable
+from typing import Any, Literal, cast
+
+from pydantic_ai import exceptions, messages
+from pydantic_ai.direct import model_request
+from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_ai.output import OutputObjectDefinition
+from pydantic_ai.settings import ModelSettings
+from pydantic_ai.tools import ToolDefinition
+
+from hardwon.core.usage import Usage
+from hardwon.models.connect import connect
+from hardwon.models.exchange import FailedRequest, Prompt, Request, Response
+from hardwon.models.failures import classify
+from hardwon.models.quirks import Quirk, Quirks, is_about_size
+from hardwon.models.specs import ModelSpec
+
+Typing = Literal["native", "tool", "prompted"]
+
+_UNFINISHED = {"length": "it was cut off at the reply limit", "content_filter": "a content filter stopped it"}
+_SAMPLING: dict[str, Quirk] = {"temperature": "no temperature", "top_p": "no top_p", "seed": "no seed"}
+_SMALLEST_CEILING = 512
+
+# Sampling is our default, not the user's choice, so a model that ignores it is nothing to warn of.
+warnings.filterwarnings("ignore", category=exceptions.UnsupportedSettingWarning)
+
+
+class ProviderBackend:
+    def __init__(self, spec: ModelSpec, quirks: Quirks, timeout: float, tell: Callable[[str], None]) -> None:
+        self._spec = spec
+        self._quirks = quirks
+        self._timeout = timeout
+        self._tell = tell
+        self._ceiling = spec.reply_limit
+        self._models: dict[bool, Model] = {}
+
+    async def open(self) -> None:
+        self._model()
+
+    async def close(self) -> None:
+        for model in self._models.values() if self._spec.instance is None else ():
+            if hasattr(client := getattr(model, "client", None), "__aexit__"):
+                await cast(Any, client).__aexit__(None, None, None)
+
+    def price(self, input_tokens: int, output_tokens: int) -> float | None:
+        return self._price(messages.RequestUsage(input_tokens=input_tokens, output_tokens=output_tokens))
+
+    async def send(self, request: Request) -> Response:
+        model, quirks = self._model(), self._quirks.known
+        typing = self._typing(model) if request.schema else None
+        settings = self._settings(request)
+        try:
+            response = await model_request(
+                model,
+                _messages(request.prompt),
+                model_settings=cast(ModelSettings, settings),
+                model_request_parameters=_parameters(request, typing),
+            )
+        except exceptions.ContentFilterError:
+            return Response("", Usage(1, cost=self.price(0, 0)), _UNFINISHED["content_filter"])
+        except Exception as error:
+            raise self._adapt(error, settings, typing, quirks) or classify(error) from error
+        used = response.usage
+        usage = Usage(1, used.input_tokens, used.output_tokens, self._price(used))
+        return Response(_text(response), usage, _UNFINISHED.get(response.finish_reason or ""))
+
+    def _connect(self, *, other_limit_name: bool) -> Model:
+        return connect(self._spec, other_limit_name=other_limit_name)
+
+    def _model(self) -> Model:
+        renamed = "other limit name" in self._quirks.known
+        if renamed not in self._models:
+            self._models[renamed] = self._connect(other_limit_name=renamed)
+        return self._models[renamed]
+
+    def _typing(self, model: Model) -> Typing:
+        if model.profile.get("supports_json_schema_output") and "no schema" not in self._quirks.known:
+            return "native"
+        if model.profile.get("supports_tools", True) and "no tools" not in self._quirks.known:
+            return "tool"
+        return "prompted"
+
+    def _settings(self, request: Request) -> dict[str, Any]:
+        spec = self._spec
+        sampling = {
+            "temperature": request.temperature if spec.temperature is None else spec.temperature,
+            "top_p": spec.top_p,
+            "seed": request.seed,
+        }
+        settings = {
+            **{name: value for name, value in sampling.items() if _SAMPLING[name] not in self._quirks.known},
+            "max_tokens": min(request.reply_limit, self._ceiling),
+            "timeout": self._timeout,
+            "extra_headers": spec.headers or None,
+            "extra_body": spec.extra_body or None,
+            # Each conversation is a one-off, so caching past the stable start would only cost more.
+            "cache": {"messages": False} if spec.at_home or spec.provider == "anthropic" else None,
+            # The SDKs retry unseen, past the budget. Our own clients have that switched off already.
+            "max_retries": None
+            if getattr(getattr(self._model(), "client", None), "max_retries", 1) == 0
+            else 0,
+        }
+        chosen = (
+            (spec.instance.settings or {}).keys() - {"max_tokens", "max_retries"} if spec.instance else ()
+        )
+        return {name: value for name, value in settings.items() if value is not None and name not in chosen}
+
+    def _adapt(
+        self, error: Exception, settings: dict[str, Any], typing: Typing | None, known: frozenset[Quirk]
+    ) -> FailedRequest | None:
+        """If the server refused something that we can do without, ask differently from now on."""
+        if not isinstance(error, exceptions.ModelHTTPError) or error.status_code not in (400, 422):
+            return None
+        complaint = str(error.body)
+        in_use = {quirk for name, quirk in _SAMPLING.items() if name in settings}
+        if typing in ("native", "tool"):
+            in_use.add("no schema" if typing == "native" else "no tools")
+        if self._spec.provider in ("openai", "ollama") and self._spec.instance is None:
+            in_use.add("other limit name")
+        before = self._quirks.known
+        if quirk := self._quirks.learn(complaint, in_use - known):
+            if quirk not in before:
+                self._tell(f"{self._spec} refused a setting, so it is asked with {quirk} from now on.")
+        elif is_about_size(complaint) and settings["max_tokens"] > _SMALLEST_CEILING:
+            self._ceiling = min(self._ceiling, settings["max_tokens"] // 2)
+        else:
+            return None
+        return FailedRequest(complaint, "resend")
+
+    def _price(self, usage: messages.RequestUsage) -> float | None:
+        spec = self._spec
+        if spec.price:
+            return spec.price.of(usage.input_tokens, usage.output_tokens)
+        if not spec.at_home:
+            return None
+        model = self._model()
+        priced = messages.ModelResponse(
+            [],
+            usage=usage,
+            model_name=model.model_name,
+            provider_name=model.system,
+            provider_url=model.base_url,
+        )
+        try:
+            return float(priced.cost().total_price)
+        except (LookupError, ValueError):
+            return None
+
+
+def _messages(prompt: Prompt) -> list[messages.ModelMessage]:
+    instructions = "\n\n".join(filter(None, [prompt.stable, prompt.varying])) or None
+    return [
+        messages.ModelRequest([messages.UserPromptPart(turn.text)], instructions=instructions)
+        if turn.role == "user"
+        else messages.ModelResponse([messages.TextPart(turn.text)])
+        for turn in prompt.turns
+    ]
+
+
+def _parameters(request: Request, typing: Typing | None) -> ModelRequestParameters:
+    parts = [(request.prompt.stable, False), (request.prompt.varying, True)]
+    parameters = ModelRequestParameters(
+        instruction_parts=[messages.InstructionPart(text, dynamic=varies) for text, varies in parts if text]
+    )
+    if typing is None or request.schema is None:
+        return parameters
+    name = request.schema.get("title", "reply")
+    parameters.output_mode = typing
+    if typing == "tool":
+        tool = ToolDefinition(
+            name=name, description="Give your reply.", parameters_json_schema=request.schema, kind="output"
+        )
+        parameters.output_tools, parameters.allow_text_output = [tool], False
+    else:
+        parameters.output_object = OutputObjectDefinition(request.schema, name=name, strict=True)
+    return parameters
+
+
+def _text(response: messages.ModelResponse) -> str:
+    if response.tool_calls:
+        arguments = response.tool_calls[-1].args
+        return arguments if isinstance(arguments, str) else json.dumps(arguments)
+    return "".join(part.content for part in response.parts if isinstance(part, messages.TextPart))

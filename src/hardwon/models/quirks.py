@@ -1,0 +1,47 @@
+"""Settings that a server has refused. Each is learned from one 400, whatever the model's name."""
+
+import re
+from typing import Literal
+
+from hardwon.state.database import Database
+
+Quirk = Literal["no temperature", "no top_p", "no seed", "other limit name", "no schema", "no tools"]
+
+_COMPLAINTS: dict[Quirk, str] = {
+    "other limit name": r"max_(completion_)?tokens",
+    "no temperature": r"temperature",
+    "no top_p": r"top_p",
+    "no seed": r"\bseed\b",
+    "no schema": r"response_format|json_schema|structured output|output_config|output_format|grammar",
+    "no tools": r"\btools?\b|tool_choice|function.call",
+}
+_TOO_LARGE = re.compile(r"too large|at most|less than|exceed|maximum|<=|must be between|valid range")
+
+
+class Quirks:
+    """What is known of one model, kept in the state folder for later runs."""
+
+    def __init__(self, database: Database, model: str) -> None:
+        self._database = database
+        self._model = model
+        self.known: frozenset[Quirk] = frozenset(
+            quirk for (quirk,) in database.rows("SELECT quirk FROM model_quirks WHERE model = ?", model)
+        )
+
+    def learn(self, complaint: str, in_use: set[Quirk]) -> Quirk | None:
+        """The quirk that answers `complaint`, among those that would have changed the refused request."""
+        for quirk, pattern in _COMPLAINTS.items():
+            if quirk not in in_use or not re.search(pattern, complaint, re.IGNORECASE):
+                continue
+            if quirk == "other limit name" and is_about_size(complaint):
+                continue
+            self.known |= {quirk}
+            self._database.write("INSERT OR IGNORE INTO model_quirks VALUES (?, ?)", self._model, quirk)
+            return quirk
+        return None
+
+
+def is_about_size(complaint: str) -> bool:
+    """Whether the server takes the reply limit by its name, but not one so large."""
+    text = complaint.lower()
+    return bool(re.search(_COMPLAINTS["other limit name"], text) and _TOO_LARGE.search(text))

@@ -1,0 +1,56 @@
+"""Finding the answer in a reply. Nothing here repairs one: a mended reply says what no model said."""
+
+import json
+import re
+
+from hardwon.core.data import Json
+from hardwon.core.errors import UnusableReply
+
+# A tag in backticks is being talked about, not used.
+_OPENING = re.compile(r"(?<!`)<(?:think|thinking)>(?!`)")
+_CLOSING = re.compile(r"(?<!`)</(?:think|thinking)>(?!`)")
+_OBJECT = re.compile(r'\{\s*(?:["}]|\Z)')
+_STRING_OR_BRACE = re.compile(r'"(?:[^"\\]|\\.)*+(?:"|\\?\Z)|[{}]', re.DOTALL)
+
+
+def without_thinking(reply: str) -> str:
+    """What follows the last thinking block, which may lack its opening tag."""
+    if _is_json(reply):  # Any tag is inside one of its strings.
+        return reply.strip()
+    answer = _CLOSING.split(reply)[-1]
+    if _OPENING.search(answer):
+        raise UnusableReply("it ends inside a thinking block")
+    return answer.strip()
+
+
+def final_object(text: str) -> dict[str, Json]:
+    """The last JSON object in `text`, past any preamble, fence or earlier draft."""
+    last, position = None, 0
+    while start := _OBJECT.search(text, position):
+        end = _end_of_object(text, start.start())
+        if end is None:
+            raise UnusableReply("its JSON is cut off")
+        last, position = text[start.start() : end], end
+    if last is None:
+        raise UnusableReply("it holds no JSON object")
+    try:
+        found: dict[str, Json] = json.loads(last, strict=False)
+    except (ValueError, RecursionError) as error:
+        raise UnusableReply(f"its JSON is not valid ({error})") from None
+    return found
+
+
+def _end_of_object(text: str, start: int) -> int | None:
+    depth = 0
+    for token in _STRING_OR_BRACE.finditer(text, start):
+        depth += {"{": 1, "}": -1}.get(token[0], 0)
+        if depth == 0:
+            return token.end()
+    return None
+
+
+def _is_json(text: str) -> bool:
+    try:
+        return isinstance(json.loads(text), dict | list)
+    except (ValueError, RecursionError):
+        return False

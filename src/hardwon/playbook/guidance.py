@@ -1,0 +1,88 @@
+"""Recalled lessons, in the forms that a prompt can take them."""
+
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from hardwon.core.data import as_text, is_chat
+from hardwon.playbook.lesson import Example, Lesson
+
+_FENCE = re.compile(r"<(?=\s*/?\s*lessons)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Guidance:
+    """`str(guidance)` fits any prompt. For a chat, use `tactics` as system text and `messages` as turns."""
+
+    general: tuple[Lesson, ...] = ()
+    """The same for every input."""
+    specific: tuple[Lesson, ...] = ()
+    """Most relevant first."""
+
+    @property
+    def lessons(self) -> tuple[Lesson, ...]:
+        return self.general + self.specific
+
+    @property
+    def ids(self) -> list[str]:
+        return [lesson.id for lesson in self.lessons]
+
+    @property
+    def tactics(self) -> str:
+        """The lessons without their worked examples."""
+        return tactics_of(self.lessons)
+
+    @property
+    def messages(self) -> list[dict[str, str]]:
+        """Worked examples as chat turns. The most relevant comes last, next to the real input."""
+        ordered = self.general + self.specific[::-1]
+        return [message for lesson in ordered if lesson.example for message in _turns(lesson.example)]
+
+    def __str__(self) -> str:
+        return fenced(map(entry, self.lessons))
+
+    def __bool__(self) -> bool:
+        return bool(self.lessons)
+
+
+def entry(lesson: Lesson) -> str:
+    """A lesson as `str(guidance)` shows it."""
+    if lesson.example is None:
+        return _bullet(lesson)
+    asked, answer = (
+        json.dumps(part, ensure_ascii=False) for part in (lesson.example.input, lesson.example.output)
+    )
+    example = _inert(f"Example: {asked} -> {answer}")
+    return f"- {example}" if lesson.example_only else f"{_bullet(lesson)}\n  {example}"
+
+
+def tactics_of(lessons: Iterable[Lesson]) -> str:
+    return fenced(_bullet(lesson) for lesson in lessons if not lesson.example_only)
+
+
+def fenced(entries: Iterable[str]) -> str:
+    body = "\n".join(entries)
+    return body and f"<lessons>\n{body}\n</lessons>"
+
+
+def _bullet(lesson: Lesson) -> str:
+    return "- " + _inert("\n  ".join(lesson.tactic.splitlines()))
+
+
+def _inert(text: str) -> str:
+    return _FENCE.sub("&lt;", text)
+
+
+def _turns(example: Example) -> list[dict[str, str]]:
+    asked = [{"role": "user", "content": as_text(example.input)}]
+    if is_chat(example.input):
+        spoken = [turn for turn in example.input if isinstance(turn, dict) and turn["role"] != "system"]
+        asked = [
+            {
+                "role": "assistant" if turn["role"] == "assistant" else "user",
+                "content": as_text(turn["content"]),
+            }
+            for turn in spoken
+        ]
+    return [*asked, {"role": "assistant", "content": as_text(example.output)}]

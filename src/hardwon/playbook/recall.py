@@ -1,0 +1,56 @@
+"""Choosing the lessons for one input, within a hard token budget."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from hardwon.core.data import Input, words_of
+from hardwon.core.errors import InputError
+from hardwon.core.text import estimate_tokens
+from hardwon.playbook.guidance import Guidance, entry, fenced
+from hardwon.playbook.lesson import Lesson
+from hardwon.playbook.shelf import Shelf
+
+DEFAULT_TOKENS = 1000
+DEFAULT_LESSONS = 8
+"""Besides the general ones. It applies only where no token budget is given."""
+
+_SMALLEST_LESSON = 5
+_FENCE_TOKENS = estimate_tokens(fenced(["-"]))
+
+
+def recall(shelf: Shelf, query: Input, tokens: int | None = None) -> Guidance:
+    """General lessons take up to half of the budget, and the best matches take the rest.
+
+    Worked examples fill any places left, since even an unrelated one shows the form of an answer.
+    """
+    if tokens is not None and tokens < 0:
+        raise InputError(f"A token budget cannot be negative, and {tokens} is.")
+    budget = (DEFAULT_TOKENS if tokens is None else tokens) - _FENCE_TOKENS
+    most = min(max(budget, 0) // _SMALLEST_LESSON, 10**6)
+    places = DEFAULT_LESSONS if tokens is None else most
+    with shelf.database.reading():
+        always = shelf.general(most)
+        general, used = _fitting(always, budget // 2, most)
+        # Twice as many as there are places, because some will not fit.
+        wanted = len(general) + 2 * places
+        candidates = [*shelf.search(words_of(query), wanted), *always, *shelf.with_examples(wanted)]
+    taken = {lesson.id for lesson in general}
+    others = {lesson.id: lesson for lesson in candidates if lesson.id not in taken}
+    return Guidance(general, _fitting(others.values(), budget - used, places)[0])
+
+
+def _fitting(lessons: Iterable[Lesson], budget: int, places: int) -> tuple[tuple[Lesson, ...], int]:
+    chosen: list[Lesson] = []
+    used = 0
+    for lesson in lessons:
+        if len(chosen) == places or budget - used < _SMALLEST_LESSON:
+            break
+        forms = (
+            [lesson] if lesson.example_only or not lesson.example else [lesson, replace(lesson, example=None)]
+        )
+        for form in forms:
+            if used + (cost := estimate_tokens(entry(form) + "\n")) <= budget:
+                chosen.append(form)
+                used += cost
+                break
+    return tuple(chosen), used

@@ -1,0 +1,53 @@
+"""Drafts that did not go live: they wait for a person, or for more cases."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from hardwon.core.data import Json
+from hardwon.playbook.lesson import Delta
+from hardwon.playbook.shelf import Shelf
+
+
+@dataclass(frozen=True)
+class WaitingDraft:
+    run: str
+    base: int
+    """The version that it was made from and tested on."""
+    setup: dict[str, Json]
+    deltas: tuple[Delta, ...]
+
+
+class WaitingDrafts:
+    def __init__(self, shelf: Shelf) -> None:
+        self._shelf = shelf
+        self._database = shelf.database
+
+    def all(self) -> list[WaitingDraft]:
+        """Oldest first, each without the deltas that a person has since settled or overtaken."""
+        rows = self._database.rows(
+            "SELECT run, base, setup, deltas FROM drafts WHERE playbook = ? ORDER BY rowid",
+            self._shelf.number,
+        )
+        drafts = [
+            WaitingDraft(run, base, json.loads(setup), tuple(map(Delta.from_json, json.loads(deltas))))
+            for run, base, setup, deltas in rows
+        ]
+        pending = [replace(draft, deltas=tuple(filter(self._still_open, draft.deltas))) for draft in drafts]
+        return [draft for draft in pending if draft.deltas]
+
+    def keep(self, run: str, base: int, setup: dict[str, Json], deltas: Sequence[Delta]) -> None:
+        self._database.write(
+            "INSERT OR REPLACE INTO drafts VALUES (?, ?, ?, ?, ?)",
+            *(self._shelf.number, run, base, json.dumps(setup)),
+            json.dumps([delta.to_json() for delta in deltas]),
+        )
+
+    def close(self, run: str) -> None:
+        self._database.write("DELETE FROM drafts WHERE playbook = ? AND run = ?", self._shelf.number, run)
+
+    def _still_open(self, delta: Delta) -> bool:
+        stored = self._shelf.get(delta.id)
+        if delta.op == "add":
+            return stored is not None and stored.status == "proposed"
+        return stored == delta.before

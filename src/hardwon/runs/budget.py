@@ -1,0 +1,124 @@
+"""One budget per run, shared by parallel work and reserved before each call."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+
+from hardwon.core.errors import BudgetExhausted
+from hardwon.core.usage import NOTHING, Usage
+from hardwon.runs.events import BudgetWarning, Event
+
+_SHORTEST_REPLY = 16
+
+
+@dataclass(frozen=True)
+class Limits:
+    """None is no limit. A resumed run counts what it spent before."""
+
+    calls: int | None = None
+    tokens: int | None = None
+    cost: float | None = None
+    time: float | None = None
+    warn_at: float = 0.8
+
+
+class Budget:
+    def __init__(
+        self, limits: Limits, emit: Callable[[Event], None], spent: Usage = NOTHING, seconds: float = 0.0
+    ) -> None:
+        self.limits = limits
+        self.spent = NOTHING
+        self._emit = emit
+        self._known = NOTHING  # Like `spent`, but an unknown cost leaves the known part standing.
+        self._started = time.monotonic() - seconds
+        self._held: list[Usage] = []
+        self._settled = asyncio.Event()
+        self._warned = False
+        self._add(spent)
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._started
+
+    @asynccontextmanager
+    async def reserve(self, worst_case: Callable[[int], Usage], reply_limit: int) -> AsyncIterator[int]:
+        """Hold the most that a call could use, and yield the reply limit that the budget can afford.
+
+        While other calls hold what this one needs, it waits: they usually use far less than they hold.
+        """
+        while limit := self._passed_by(worst_case(reply_limit)):
+            if self._held:
+                self._settled.clear()
+                await self._settled.wait()
+            elif reply_limit > _SHORTEST_REPLY:
+                reply_limit = max(_SHORTEST_REPLY, reply_limit * 3 // 4)
+            else:
+                raise self.exhausted(limit)
+        hold = worst_case(reply_limit)
+        self._held.append(hold)
+        try:
+            yield reply_limit
+        finally:
+            self._held.remove(hold)
+            self._settled.set()
+
+    def spend(self, usage: Usage) -> None:
+        self._add(usage)
+        self._warn_once()
+
+    def check(self) -> None:
+        """Stop before work whose use is known only afterwards, if a limit has been passed."""
+        if limit := self._passed_by(NOTHING, count_held=False):
+            raise self.exhausted(limit)
+
+    @asynccontextmanager
+    async def on_time(self) -> AsyncIterator[None]:
+        """Cancel the work inside when the run's time is up."""
+        if self.limits.time is None:
+            yield
+            return
+        self._warn_once()
+        if self.seconds >= self.limits.time:
+            raise self.exhausted("time")
+        try:
+            async with asyncio.timeout(self.limits.time - self.seconds) as deadline:
+                yield
+        except TimeoutError:
+            if deadline.expired():
+                raise self.exhausted("time") from None
+            raise
+
+    def exhausted(self, limit: str | None = None) -> BudgetExhausted:
+        """The error for `limit`, by default the one that is nearest."""
+        limit = limit or max(self._shares(), key=lambda share: share[1] / share[2])[0]
+        allowed = getattr(self.limits, limit)
+        return BudgetExhausted(f"The budget ran out: the run reached --max-{limit} {allowed:.10g}.")
+
+    def _add(self, usage: Usage) -> None:
+        self.spent += usage
+        self._known += _priced(usage)
+
+    def _passed_by(self, usage: Usage, *, count_held: bool = True) -> str | None:
+        total = sum(map(_priced, [usage, *self._held] if count_held else [usage]), self._known)
+        for name in ("calls", "tokens", "cost"):
+            allowed = getattr(self.limits, name)
+            if allowed is not None and getattr(total, name) > allowed:
+                return name
+        return None
+
+    def _shares(self) -> list[tuple[str, float, float]]:
+        known = self._known
+        used = {"calls": known.calls, "tokens": known.tokens, "cost": known.cost or 0.0, "time": self.seconds}
+        return [(name, used[name], allowed) for name in used if (allowed := getattr(self.limits, name))]
+
+    def _warn_once(self) -> None:
+        for name, used, allowed in self._shares():
+            if not self._warned and used / allowed >= self.limits.warn_at:
+                self._warned = True
+                self._emit(BudgetWarning(name, used, allowed))
+
+
+def _priced(usage: Usage) -> Usage:
+    return replace(usage, cost=0.0) if usage.cost is None else usage

@@ -1,0 +1,150 @@
+"""What a run tells its `on_event` handler. `str(event)` is a line for people."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar
+
+from hardwon.core.text import count
+from hardwon.core.usage import Usage
+
+
+@dataclass(frozen=True)
+class Event:
+    """Something that happened in a run. Later versions add kinds, so ignore those you do not know."""
+
+    kind: ClassVar[str] = "event"
+    stored: ClassVar[bool] = True
+    """Whether `runs show` lists it."""
+    warning: ClassVar[bool] = False
+
+
+Handler = Callable[[Event], object]
+
+
+@dataclass(frozen=True)
+class RunStarted(Event):
+    kind = "run_started"
+    run: str
+    command: str
+    resumed: bool
+
+    def __str__(self) -> str:
+        return f"{'Resuming' if self.resumed else 'Starting'} {self.command} run {self.run}."
+
+
+@dataclass(frozen=True)
+class RunEnded(Event):
+    kind = "run_ended"
+    status: str
+    usage: Usage
+    seconds: float
+
+    def __str__(self) -> str:
+        return f"Run {self.status} after {self.seconds:.1f} s: {self.usage}."
+
+
+@dataclass(frozen=True)
+class Notice(Event):
+    kind = "notice"
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True)
+class Caution(Notice):
+    """A notice that should change how far the user trusts the result."""
+
+    kind = "caution"
+    warning = True
+
+
+@dataclass(frozen=True)
+class Planned(Event):
+    """Sent once, before anything is spent."""
+
+    kind = "planned"
+    calls: int
+    summary: str
+
+    def __str__(self) -> str:
+        return self.summary
+
+
+@dataclass(frozen=True)
+class BudgetWarning(Event):
+    """Sent once, when the run first passes 80% of any limit."""
+
+    kind = "budget_warning"
+    warning = True
+    limit: str
+    used: float
+    allowed: float
+
+    def __str__(self) -> str:
+        share = self.used / self.allowed
+        return f"{share:.0%} of the budget is used (--max-{self.limit} {self.allowed:g})."
+
+
+@dataclass(frozen=True)
+class ModelCalled(Event):
+    kind = "model_called"
+    stored = False
+    role: str
+    usage: Usage
+    seconds: float
+
+    def __str__(self) -> str:
+        return f"{self.role}: {self.seconds:.1f} s, {count(self.usage.tokens, 'token')}."
+
+
+@dataclass(frozen=True)
+class CaseScored(Event):
+    kind = "case_scored"
+    stored = False
+    phase: str
+    done: int
+    total: int
+    mean: float
+
+    def __str__(self) -> str:
+        return f"{self.phase}: {self.done}/{self.total}, mean score {self.mean:.0%}"
+
+
+@dataclass(frozen=True)
+class BatchLearned(Event):
+    kind = "batch_learned"
+    failures: int
+    proposed: int
+    added: int
+    edited: int
+    removed: int
+    """These three count the whole draft so far."""
+
+    def __str__(self) -> str:
+        return (
+            f"{count(self.failures, 'failure')} gave {count(self.proposed, 'proposal')}. "
+            f"The draft adds {self.added}, edits {self.edited} and removes {self.removed}."
+        )
+
+
+@dataclass(frozen=True)
+class StepSkipped(Event):
+    kind = "step_skipped"
+    warning = True
+    reason: str
+
+    def __str__(self) -> str:
+        return f"Skipped a batch. {self.reason}"
+
+
+@dataclass(frozen=True)
+class DeltaRejected(Event):
+    kind = "delta_rejected"
+    op: str
+    tactic: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f'Rejected: {self.op} "{self.tactic}" ({self.reason}).'

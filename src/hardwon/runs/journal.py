@@ -1,0 +1,62 @@
+"""The results of a run's paid steps, so that resuming it replays them instead of paying again."""
+
+import json
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
+
+from hardwon.core.data import Json, digest
+from hardwon.state.database import Database
+
+_enclosing_step: ContextVar[str] = ContextVar("enclosing_step", default="")
+
+
+class Journal:
+    def __init__(self, database: Database, run: str, playbook: str, *, reuse: bool) -> None:
+        self._database = database
+        self._run = run
+        self._playbook = playbook
+        self._reuse = reuse
+        self._repeats: Counter[str] = Counter()
+        self.reused = 0
+        """How many results came from earlier runs."""
+
+    async def once(
+        self, identity: Json, work: Callable[[], Awaitable[Json]], *, share: str | None = None
+    ) -> Json:
+        """Do `work`, unless this run did it before it was stopped.
+
+        A step is known by its identity, the step around it, and how often that pair has come before. So
+        the order in which parallel steps finish does not matter, and repeats stay independent samples.
+        `share` is a hash of all else that the result depends on. Given one, later runs reuse the result.
+        """
+        name = digest(_enclosing_step.get(), identity)
+        self._repeats[name] += 1
+        key = f"{name}.{self._repeats[name]}"
+        stored = self._database.value("SELECT value FROM journal WHERE run = ? AND key = ?", self._run, key)
+        if stored is None:
+            shared_key = digest(self._playbook, share, identity) if share else None
+            stored = self._from_earlier_run(shared_key) or json.dumps(await self._inside(key, work))
+            self._database.write(
+                "INSERT INTO journal VALUES (?, ?, ?, ?)", self._run, key, shared_key, stored
+            )
+        # Always through JSON, so that a fresh result is exactly what its replay will be.
+        return json.loads(stored)
+
+    def _from_earlier_run(self, shared_key: str | None) -> str | None:
+        if shared_key is None or not self._reuse:
+            return None
+        stored: str | None = self._database.value(
+            "SELECT value FROM journal WHERE shared_key = ? AND run != ? ORDER BY rowid DESC LIMIT 1",
+            shared_key,
+            self._run,
+        )
+        self.reused += stored is not None
+        return stored
+
+    async def _inside(self, key: str, work: Callable[[], Awaitable[Json]]) -> Json:
+        token = _enclosing_step.set(key)
+        try:
+            return await work()
+        finally:
+            _enclosing_step.reset(token)

@@ -1,0 +1,112 @@
+"""Running a user's command: text in, text out, and nothing left behind."""
+
+import asyncio
+import contextlib
+import os
+import signal
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from hardwon.core.errors import Fault, InputError
+from hardwon.core.masking import mask
+from hardwon.core.text import one_line, well_formed
+
+MAX_OUTPUT = 16 * 2**20
+"""Bytes that a command may write to stdout and stderr together."""
+
+_NOT_RUNNABLE = (126, 127)
+_PIPE_GRACE = 1.0
+
+
+@dataclass(frozen=True)
+class Finished:
+    """How a command ended."""
+
+    status: int
+    stdout: str
+    stderr: str
+    limit: Literal["time", "output"] | None = None
+    """The limit that ended it, if one did."""
+
+    @property
+    def problem(self) -> str | None:
+        """Why the command failed, with secrets masked. None if it succeeded."""
+        if self.limit:
+            return "ran out of time" if self.limit == "time" else "wrote too much output"
+        if self.status == 0:
+            return None
+        how = (
+            f"exited with status {self.status}" if self.status > 0 else f"was ended by signal {-self.status}"
+        )
+        said = one_line(mask(self.stderr or self.stdout), 600)
+        return f"{how}: {said}" if said else how
+
+
+async def run_command(
+    command: str,
+    stdin: str = "",
+    *,
+    timeout: float,
+    max_output: int = MAX_OUTPUT,
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
+) -> Finished:
+    """Run a shell command. Outside text belongs in `stdin`, never in `command`.
+
+    The command's whole process group ends with it: on exit, at a limit and on cancellation.
+    """
+    loop = asyncio.get_running_loop()
+    try:
+        transport, output = await loop.subprocess_shell(
+            lambda: _Output(max_output), command, cwd=cwd, env=env, start_new_session=True
+        )
+    except OSError as error:
+        raise Fault(f"Cannot start `{mask(command)}`: {error.strerror}.") from error
+    try:
+        pipe = transport.get_pipe_transport(0)
+        assert isinstance(pipe, asyncio.WriteTransport)
+        pipe.write(well_formed(stdin).encode())
+        pipe.close()
+        await asyncio.wait([output.over], timeout=timeout)
+        timed_out = not output.over.done()
+    finally:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(transport.get_pid(), signal.SIGKILL)
+        try:
+            # A daemon that left the group may hold the pipes open for ever.
+            await asyncio.wait([output.closed], timeout=_PIPE_GRACE)
+        finally:
+            transport.close()
+    limit: Literal["time", "output"] | None = "time" if timed_out else "output" if output.room < 0 else None
+    stdout, stderr = (output.streams[number].decode(errors="replace") for number in (1, 2))
+    status = transport.get_returncode()
+    return Finished(-signal.SIGKILL if status is None else status, stdout, stderr, limit)
+
+
+def require_runnable(command: str, finished: Finished) -> None:
+    """A command that the shell could not find is the user's slip, not a result."""
+    if finished.status in _NOT_RUNNABLE:
+        raise InputError(f"Cannot run `{mask(command)}`: it {finished.problem}. Check the command and PATH.")
+
+
+class _Output(asyncio.SubprocessProtocol):
+    def __init__(self, room: int) -> None:
+        self.room = room
+        self.streams = {1: bytearray(), 2: bytearray()}
+        self.over: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self.closed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        self.streams[fd] += data[: max(self.room, 0)]
+        self.room -= len(data)
+        if self.room < 0:
+            self.process_exited()
+
+    def process_exited(self) -> None:
+        if not self.over.done():
+            self.over.set_result(None)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.closed.set_result(None)

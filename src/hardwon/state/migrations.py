@@ -1,0 +1,72 @@
+"""The database's schema, as an append-only list. A released step is never edited."""
+
+import sqlite3
+from collections.abc import Callable
+
+
+def _statements(script: str) -> Callable[[sqlite3.Connection], None]:
+    def migrate(connection: sqlite3.Connection) -> None:
+        # One by one, because `executescript` would commit the transaction around them.
+        for statement in script.split(";"):
+            connection.execute(statement)
+
+    return migrate
+
+
+_FIRST = """
+CREATE TABLE playbooks (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, setup TEXT);
+CREATE TABLE lessons (
+    playbook INTEGER NOT NULL, id TEXT NOT NULL, position INTEGER NOT NULL,
+    live INTEGER NOT NULL, always INTEGER NOT NULL, has_example INTEGER NOT NULL,
+    key TEXT NOT NULL, body TEXT NOT NULL,
+    PRIMARY KEY (playbook, id), UNIQUE (playbook, position)
+);
+CREATE INDEX lessons_always ON lessons (playbook, position) WHERE live AND always;
+CREATE INDEX lessons_examples ON lessons (playbook, position) WHERE live AND has_example;
+CREATE INDEX lessons_key ON lessons (playbook, key);
+CREATE TABLE versions (
+    playbook INTEGER NOT NULL, number INTEGER NOT NULL, at TEXT NOT NULL, note TEXT NOT NULL,
+    run TEXT, live INTEGER NOT NULL, changes TEXT NOT NULL,
+    PRIMARY KEY (playbook, number)
+);
+CREATE TABLE drafts (
+    playbook INTEGER NOT NULL, run TEXT NOT NULL, base INTEGER NOT NULL,
+    setup TEXT NOT NULL, deltas TEXT NOT NULL,
+    PRIMARY KEY (playbook, run)
+);
+CREATE TABLE rejections (
+    playbook INTEGER NOT NULL, key TEXT NOT NULL, run TEXT NOT NULL, body TEXT NOT NULL,
+    PRIMARY KEY (playbook, key)
+);
+CREATE TABLE reviews (
+    playbook INTEGER NOT NULL, lesson TEXT NOT NULL, run TEXT NOT NULL,
+    rating TEXT NOT NULL, reason TEXT NOT NULL
+);
+CREATE INDEX reviews_lesson ON reviews (playbook, lesson);
+CREATE TABLE case_uses (
+    playbook INTEGER NOT NULL, purpose TEXT NOT NULL, key TEXT NOT NULL, run TEXT NOT NULL,
+    PRIMARY KEY (playbook, purpose, key, run)
+) WITHOUT ROWID;
+CREATE TABLE runs (
+    id TEXT PRIMARY KEY, command TEXT NOT NULL, playbook TEXT NOT NULL, status TEXT NOT NULL,
+    started TEXT NOT NULL, seconds REAL NOT NULL, inputs TEXT NOT NULL, setup TEXT NOT NULL, result TEXT
+);
+CREATE TABLE journal (
+    run TEXT NOT NULL, key TEXT NOT NULL, shared_key TEXT, value TEXT NOT NULL,
+    PRIMARY KEY (run, key)
+);
+CREATE INDEX journal_shared ON journal (shared_key) WHERE shared_key IS NOT NULL;
+CREATE TABLE calls (
+    run TEXT NOT NULL, role TEXT NOT NULL, calls INTEGER NOT NULL,
+    input_tokens INTEGER NOT NULL, output_tokens INTEGER NOT NULL, cost REAL
+);
+CREATE INDEX calls_run ON calls (run);
+CREATE TABLE events (run TEXT NOT NULL, at TEXT NOT NULL, kind TEXT NOT NULL, message TEXT NOT NULL);
+CREATE INDEX events_run ON events (run);
+CREATE TABLE model_quirks (model TEXT NOT NULL, quirk TEXT NOT NULL, PRIMARY KEY (model, quirk))
+"""
+
+MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [
+    _statements(_FIRST),
+]
+"""A store's format version, `PRAGMA user_version`, is how many of these it has been through."""
