@@ -65,7 +65,8 @@ class PreparedEval:
             if seen and live is not None and live.base.lessons:
                 run.emit(
                     Caution(
-                        f"The playbook has learned from {seen} of these cases, which flatters it. Try --split test."
+                        f"The playbook has learned from {seen} of these cases. "
+                        "For a fair score, use --split test."
                     )
                 )
             runner, stopped = trial.runner(run, models), None

@@ -141,8 +141,8 @@ class _Untrusted(dict[str, Json]):
         value = super().get(name, default)
         if name != "instructions" and value and value not in ("local", "exact", "contains", "number", "json"):
             raise InputError(
-                f"{self._folder} was not made here, and it remembers a `{name}` that can run a program or spend "
-                "money. Read it with `hardwon status`, then run `hardwon trust` to let it take effect."
+                f"{self._folder} was not made here, and it remembers a `{name}` that can run a program "
+                "or spend money. Read it with `hardwon status`, then allow it with `hardwon trust`."
             )
         return value
 

@@ -20,7 +20,7 @@ _SCRIPTS = (".py", ".sh", ".js", ".mjs", ".ts", ".rb")
 
 
 class Setup:
-    """Each part is looked up when it is first needed, so an untrusted setting that is not used stops nothing."""
+    """Each part is looked up when needed, so an untrusted setting that is not used stops nothing."""
 
     def __init__(self, settings: Settings, given: Mapping[str, Any], remembered: Mapping[str, Json]) -> None:
         self._settings = settings

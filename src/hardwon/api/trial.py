@@ -34,8 +34,11 @@ class Answering:
         return {"the instructions": self._instructions, "the agent": code_identity(self._session.setup.agent)}
 
     def describe(self) -> list[str]:
-        named = [f"Agent: {mask(self._session.setup.to_json()['agent'])}."] if self.outside else []
-        return named + self._session.describe_models()
+        models = self._session.describe_models()
+        if self.outside is None:
+            return models
+        name = mask(self._session.setup.to_json()["agent"])
+        return [f"Agent: {name} (what it spends is counted only if it reports it).", *models]
 
     def agent(self, models: Mapping[str, ModelClient]) -> Agent:
         return self.outside or ModelAgent(models["agent"], self._instructions, self._session.seed)

@@ -63,7 +63,7 @@ class Runner:
                 )
             self._outcomes[key] = answer | verdict
         outcome = self._outcomes[key]
-        fields = outcome | {"steps": tuple(outcome["steps"])}
+        fields: dict[str, Json] = outcome | {"steps": tuple(outcome["steps"])}
         return Episode(case.input, expected=case.expected, lessons=tuple(guidance.ids), **fields)
 
     async def _score(self, case: Case, output: Json) -> Json:
@@ -84,6 +84,8 @@ async def answer_once(
             return {"output": None, "steps": [], "error": str(failure)}
         if isinstance(reply.usage, Usage):
             run.spend("agent", reply.usage)
+            run.budget.expect_reports()
         return {"output": reply.output, "steps": mask_data(reply.steps), "error": None}
 
+    run.unmetered |= agent.identity is None
     return dict(await run.once(["answer", seen], answer, share=agent.identity))

@@ -36,9 +36,8 @@ class CommandBackend:
 
 def _as_one_text(request: Request) -> str:
     prompt = request.prompt
-    shape = (
-        request.schema and f"Reply with one JSON object that fits this schema: {json.dumps(request.schema)}"
-    )
+    shape = f"Reply with one JSON object that fits this schema: {json.dumps(request.schema)}"
+    system = [prompt.stable, shape if request.schema else "", prompt.varying]
     turns = [f"{turn.role.title()}:\n{turn.text}" for turn in prompt.turns]
     conversation = turns if len(turns) > 1 else [turn.text for turn in prompt.turns]
-    return "\n\n".join(filter(None, [prompt.stable, shape, prompt.varying, *conversation])) + "\n"
+    return "\n\n".join(filter(None, [*system, *conversation])) + "\n"

@@ -71,6 +71,7 @@ def _anthropic(spec: ModelSpec) -> Model:
 
     unwanted = [] if spec.at_home else _ambient_headers("ANTHROPIC_CUSTOM_HEADERS")
     headers: dict[str, Any] = dict.fromkeys(unwanted, omit)
+    headers["anthropic-version"] = "2023-06-01"  # Later versions take no temperature.
     client = AsyncAnthropic(
         base_url=(spec.base_url or "https://api.anthropic.com").rstrip("/").removesuffix("/v1"),
         api_key=spec.api_key() or _NO_KEY,

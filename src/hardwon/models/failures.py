@@ -1,5 +1,7 @@
 """Telling a provider's passing trouble from what no retry will mend."""
 
+import re
+
 from pydantic_ai import exceptions
 
 from hardwon.core.masking import mask
@@ -34,15 +36,23 @@ def classify(error: Exception) -> FailedRequest:
     if isinstance(error, exceptions.ModelContextWindowExceededError):
         return FailedRequest(f"the prompt is too long for it ({said}). Use a larger context", "stop")
     if status == 429 or isinstance(error, exceptions.ModelRateLimitError):
-        return FailedRequest(
-            f"it is rate limited ({said}). Try fewer --jobs", "slow down", wait=error.retry_after
-        )
+        return FailedRequest(f"it is rate limited ({said}). Try fewer --jobs", "slow down", wait=_wait(error))
     if status in _HINTS:
         return FailedRequest(f"{said}. {_HINTS[status]}", "stop")
     refused = isinstance(error, exceptions.ModelRequestRejectedError) or (
         status is not None and status < 500 and status not in (408, 409)
     )
-    return FailedRequest(said, "stop" if refused else "retry", wait=error.retry_after)
+    return FailedRequest(said, "stop" if refused else "retry", wait=_wait(error))
+
+
+def _wait(error: exceptions.ModelAPIError) -> float | None:
+    """Servers also send fractions of a second, which the standard, and pydantic-ai, do not provide for."""
+    header = (getattr(error, "headers", None) or {}).get("retry-after", "")
+    return (
+        float(header)
+        if error.retry_after is None and re.fullmatch(r"\d+\.\d+", header)
+        else error.retry_after
+    )
 
 
 def _said(message: object) -> str:

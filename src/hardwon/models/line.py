@@ -120,7 +120,7 @@ class Line:
         words = len(_WORD.findall(text)) if len(text) > _SMALLEST_CONTEXT else 0
         if words >= _SMALLEST_CONTEXT and 0 < reported < 0.75 * words and self.spec.instance is None:
             raise Fault(
-                f"The model {self.spec} read only {count(reported, 'token')} of a prompt of {words:,} words, so "
-                "its server is cutting prompts short. Raise its context length: for Ollama, set "
+                f"The model {self.spec} read only {count(reported, 'token')} of a prompt of {words:,} "
+                "words, so its server is cutting prompts short. Raise its context length: for Ollama, set "
                 "OLLAMA_CONTEXT_LENGTH or the model's num_ctx."
             )

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from importlib import resources
 
 import jinja2
@@ -43,6 +43,11 @@ class PromptFile:
         if "sample_user" in parts:
             turns[:0] = [Turn("user", parts["sample_user"]), Turn("assistant", parts["sample_reply"])]
         return Prompt(parts["system"], tuple(turns))
+
+    @cached_property
+    def sample_reply(self) -> str:
+        block = self.template.blocks.get("sample_reply")
+        return "".join(block(self.template.new_context())) if block else ""
 
 
 @cache

@@ -11,6 +11,7 @@ from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
+from pydantic_ai.usage import RequestUsage
 
 from hardwon.core.usage import Usage
 from hardwon.models.connect import connect
@@ -26,7 +27,7 @@ _SAMPLING: dict[str, Quirk] = {"temperature": "no temperature", "top_p": "no top
 _SMALLEST_CEILING = 512
 
 # Sampling is our default, not the user's choice, so a model that ignores it is nothing to warn of.
-warnings.filterwarnings("ignore", category=exceptions.UnsupportedSettingWarning)
+warnings.filterwarnings("ignore", r"Sampling parameters \['(temperature|seed)'", module="pydantic_ai")
 
 
 class ProviderBackend:
@@ -47,7 +48,7 @@ class ProviderBackend:
                 await cast(Any, client).__aexit__(None, None, None)
 
     def price(self, input_tokens: int, output_tokens: int) -> float | None:
-        return self._price(messages.RequestUsage(input_tokens=input_tokens, output_tokens=output_tokens))
+        return self._price(RequestUsage(input_tokens=input_tokens, output_tokens=output_tokens))
 
     async def send(self, request: Request) -> Response:
         model, quirks = self._model(), self._quirks.known
@@ -131,7 +132,7 @@ class ProviderBackend:
             return None
         return FailedRequest(complaint, "resend")
 
-    def _price(self, usage: messages.RequestUsage) -> float | None:
+    def _price(self, usage: RequestUsage) -> float | None:
         spec = self._spec
         if spec.price:
             return spec.price.of(usage.input_tokens, usage.output_tokens)

@@ -43,11 +43,11 @@ class ModelSpec(BaseModel):
     api_key_env: str | None = None
     headers: dict[str, str] = {}
     price: Price | None = None
-    temperature: float | None = Field(None, ge=0)
-    top_p: float | None = Field(None, gt=0, le=1)
-    max_tokens: int | None = Field(None, gt=0)
+    temperature: float | None = Field(default=None, ge=0)
+    top_p: float | None = Field(default=None, gt=0, le=1)
+    max_tokens: int | None = Field(default=None, gt=0)
     extra_body: dict[str, Json] = {}
-    instance: Any = Field(None, exclude=True)
+    instance: Any = Field(default=None, exclude=True)
     """A pydantic-ai `Model` that a program passed in."""
 
     def __str__(self) -> str:
@@ -148,8 +148,8 @@ def _checked(spec: ModelSpec) -> ModelSpec:
     if spec.provider not in MOVABLE:
         if spec.base_url or spec.api_key_env:
             raise InputError(
-                f"A base URL or key variable works with {', '.join(MOVABLE)}, not with {spec.provider}. For a "
-                "Chat Completions server, use the provider openai."
+                f"A base URL or key variable works with {', '.join(MOVABLE)}, not with {spec.provider}. "
+                "For a Chat Completions server, use the provider openai."
             )
         return spec
     # The SDKs read these variables by themselves, and would send the usual key along.

@@ -58,8 +58,8 @@ class Playbook:
     def recall(self, text: Input, tokens: int | None = None) -> Guidance:
         """The live lessons most relevant to an input.
 
-        By default that is the general ones and 8 more, within 1,000 tokens, which is what `learn` tests.
-        With `tokens`, it is as many as fit.
+        By default that is the general ones and up to 8 more (4 with worked examples), within 1,000
+        tokens, which is what `learn` tests. With `tokens`, it is as many as fit.
         """
         return recall(shelf_of(self), text, tokens)
 

@@ -11,8 +11,8 @@ from hardwon.playbook.lesson import Lesson
 from hardwon.playbook.shelf import Shelf
 
 DEFAULT_TOKENS = 1000
-DEFAULT_LESSONS = 8
-"""Besides the general ones. It applies only where no token budget is given."""
+DEFAULT_PLACES = 8
+"""For lessons besides the general ones, where no token budget is given. One with an example takes two."""
 
 _SMALLEST_LESSON = 5
 _FENCE_TOKENS = estimate_tokens(fenced(["-"]))
@@ -27,7 +27,7 @@ def recall(shelf: Shelf, query: Input, tokens: int | None = None) -> Guidance:
         raise InputError(f"A token budget cannot be negative, and {tokens} is.")
     budget = (DEFAULT_TOKENS if tokens is None else tokens) - _FENCE_TOKENS
     most = min(max(budget, 0) // _SMALLEST_LESSON, 10**6)
-    places = DEFAULT_LESSONS if tokens is None else most
+    places = DEFAULT_PLACES if tokens is None else most
     with shelf.database.reading():
         always = shelf.general(most)
         general, used = _fitting(always, budget // 2, most)
@@ -43,14 +43,13 @@ def _fitting(lessons: Iterable[Lesson], budget: int, places: int) -> tuple[tuple
     chosen: list[Lesson] = []
     used = 0
     for lesson in lessons:
-        if len(chosen) == places or budget - used < _SMALLEST_LESSON:
+        if places <= 0 or budget - used < _SMALLEST_LESSON:
             break
-        forms = (
-            [lesson] if lesson.example_only or not lesson.example else [lesson, replace(lesson, example=None)]
-        )
-        for form in forms:
+        bare = [replace(lesson, example=None)] if lesson.example and not lesson.example_only else []
+        for form in [lesson, *bare]:
             if used + (cost := estimate_tokens(entry(form) + "\n")) <= budget:
                 chosen.append(form)
                 used += cost
+                places -= 2 if form.example else 1
                 break
     return tuple(chosen), used

@@ -26,6 +26,10 @@ class Shelf:
         """A playbook that was never written to reads as the empty shelf 0."""
         return cls(database, database.value("SELECT id FROM playbooks WHERE name = ?", name) or 0)
 
+    @staticmethod
+    def names(database: Database) -> list[str]:
+        return [name for (name,) in database.rows("SELECT name FROM playbooks ORDER BY name")]
+
     @classmethod
     def create(cls, database: Database, name: str) -> "Shelf":
         with database.writing():

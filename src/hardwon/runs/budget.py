@@ -36,6 +36,7 @@ class Budget:
         self._held: list[Usage] = []
         self._settled = asyncio.Event()
         self._warned = False
+        self._least_reported = NOTHING
         self._add(spent)
 
     @property
@@ -69,9 +70,13 @@ class Budget:
         self._warn_once()
 
     def check(self) -> None:
-        """Stop before work whose use is known only afterwards, if a limit has been passed."""
-        if limit := self._passed_by(NOTHING, count_held=False):
+        """Stop before an outside agent's next case, whose use is known only afterwards."""
+        if limit := self._passed_by(self._least_reported, count_held=False):
             raise self.exhausted(limit)
+
+    def expect_reports(self) -> None:
+        """The outside agent reports what it uses, so each further case will take at least one call."""
+        self._least_reported = Usage(calls=1)
 
     @asynccontextmanager
     async def on_time(self) -> AsyncIterator[None]:

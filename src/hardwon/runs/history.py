@@ -34,9 +34,9 @@ class History:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def latest(self, limit: int) -> list[StoredRun]:
+    def latest(self, limit: int, playbook: str | None = None) -> list[StoredRun]:
         """Newest first."""
-        return self._select("1 ORDER BY rowid DESC LIMIT ?", limit)
+        return self._select("playbook = coalesce(?, playbook) ORDER BY rowid DESC LIMIT ?", playbook, limit)
 
     def find(self, name: str, command: str | None = None, playbook: str | None = None) -> StoredRun:
         """The run with this id or unique start of an id. `last` is the newest that fits the filters."""

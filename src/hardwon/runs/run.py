@@ -50,13 +50,16 @@ class Run:
         spent = History(database).usage(self.id) if earlier else NOTHING
         self.budget = Budget(request.limits, self.emit, spent, earlier.seconds if earlier else 0.0)
         self.status = "running"
+        self.unmetered = False
+        """Whether an agent ran that may have spent without saying so."""
         self._handler = request.on_event
         self._handler_failed = False
         self._handling: set[asyncio.Future[object]] = set()
 
     @property
     def usage(self) -> Usage:
-        return self.budget.spent
+        spent = self.budget.spent
+        return Usage() if self.unmetered and not spent.calls else spent
 
     async def once(
         self, identity: Json, work: Callable[[], Awaitable[Json]], *, share: str | None = None

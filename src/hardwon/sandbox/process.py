@@ -57,11 +57,18 @@ async def run_command(
 
     The command's whole process group ends with it: on exit, at a limit and on cancellation.
     """
-    loop = asyncio.get_running_loop()
-    try:
-        transport, output = await loop.subprocess_shell(
+    starting = asyncio.create_task(
+        asyncio.get_running_loop().subprocess_shell(
             lambda: _Output(max_output), command, cwd=cwd, env=env, start_new_session=True
         )
+    )
+    try:
+        # Cancelled while starting, asyncio would kill only the shell and then wait for its children.
+        transport, output = await asyncio.shield(starting)
+    except asyncio.CancelledError:
+        with contextlib.suppress(OSError):
+            await _end(*await starting)
+        raise
     except OSError as error:
         raise Fault(f"Cannot start `{mask(command)}`: {error.strerror}.") from error
     try:
@@ -72,17 +79,21 @@ async def run_command(
         await asyncio.wait([output.over], timeout=timeout)
         timed_out = not output.over.done()
     finally:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(transport.get_pid(), signal.SIGKILL)
-        try:
-            # A daemon that left the group may hold the pipes open for ever.
-            await asyncio.wait([output.closed], timeout=_PIPE_GRACE)
-        finally:
-            transport.close()
+        await _end(transport, output)
     limit: Literal["time", "output"] | None = "time" if timed_out else "output" if output.room < 0 else None
     stdout, stderr = (output.streams[number].decode(errors="replace") for number in (1, 2))
     status = transport.get_returncode()
     return Finished(-signal.SIGKILL if status is None else status, stdout, stderr, limit)
+
+
+async def _end(transport: asyncio.SubprocessTransport, output: "_Output") -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(transport.get_pid(), signal.SIGKILL)
+    try:
+        # A daemon that left the group may hold the pipes open for ever.
+        await asyncio.wait([output.closed], timeout=_PIPE_GRACE)
+    finally:
+        transport.close()
 
 
 def require_runnable(command: str, finished: Finished) -> None:

@@ -19,12 +19,12 @@ def advise(report: LearnReport, fate: Fate) -> str:
             return f"The draft waits, because of --no-commit. Make it live with {accept}."
         case "overtaken":
             return (
-                "The playbook changed during the run, so the draft waits. Run `learn` again to test it on the "
-                f"new version, or take it on your own word with {accept}."
+                "The playbook changed during the run, so the draft waits. Run `learn` again to test it on "
+                f"the new version, or take it on your own word with {accept}."
             )
         case "empty":
             return _nothing_to_test(report)
-    return f"The draft waits, and agents do not see it. {_evidence_needed(report)} Or take it on your own word with {accept}."
+    return f"The draft waits. {_evidence_needed(report)} Or take it on your own word with {accept}."
 
 
 def _nothing_to_test(report: LearnReport) -> str:
@@ -43,12 +43,8 @@ def _nothing_to_test(report: LearnReport) -> str:
 def _evidence_needed(report: LearnReport) -> str:
     test = report.test
     if test and test.more_cases:
-        return (
-            f"About {count(test.more_cases, 'more test case')} would decide: add them and run `learn` again."
-        )
+        return f"About {count(test.more_cases, 'more test case')} would decide: add them and run it again."
     if test is None or test.independent < FEWEST_CASES:
         missing = FEWEST_CASES - (test.independent if test else 0)
-        return f"It takes at least {count(missing, 'more test case')} to decide: add cases and run `learn` again."
-    return (
-        "It gained nothing, so more cases like these are unlikely to decide. Try a stronger --role generator."
-    )
+        return f"It takes at least {count(missing, 'more test case')} to decide: add some and run it again."
+    return "It gained nothing, so more cases are unlikely to decide. Try a stronger --role generator."

@@ -65,7 +65,10 @@ class Curator:
             return
         subject = subjects[decision.lesson - 1] if 1 <= decision.lesson <= len(subjects) else None
         proposal = subject.lesson if subject and subject.proposed else None
-        tactic = tidy(decision.tactic or "")
+        tactic = "" if _is_echo(decision.tactic) else tidy(decision.tactic or "")
+        if proposal and _is_echo(proposal.tactic):
+            self.guards.reject("add", proposal.tactic, "it copies the prompt's own sample")
+            return
         if decision.op == "add" and subject:
             yield from [Delta(None, self.guards.reworded(proposal, tactic))] if proposal else []
             return
@@ -93,6 +96,12 @@ class Curator:
         return replace(
             target, tactic=tactic, example=example, provenance={**target.provenance, "edited": self.run}
         )
+
+
+def _is_echo(tactic: str | None) -> bool:
+    """A weak model sometimes repeats a tactic from the exchange that shows it the format."""
+    samples = (load_prompt(__package__, role).sample_reply for role in ("generator", "curator"))
+    return any(f'"tactic": "{tactic}"' in sample for sample in samples)
 
 
 def _neighbours(subject: Subject, earlier: Sequence[Subject], draft: Draft) -> list[Lesson]:

@@ -19,7 +19,7 @@ class Plan:
     splits: Splits
     """Under `--online`, `train` holds every case, and `test` those that the gate will count."""
     calls: dict[str, int]
-    """By phase, if every training case fails and no score is reused. Retries and rechecks come on top."""
+    """By phase, if every training case fails and no score is reused.  Retries are extra."""
     smallest_gain: float | None
     likely_gain: float | None
 
@@ -29,7 +29,7 @@ class Plan:
 
     def __str__(self) -> str:
         splits = self.splits
-        cases = f"{len(splits.train):,} training, {len(splits.validation):,} validation, {len(splits.test):,} test"
+        cases = ", ".join(f"{size:,} {name}" for name, size in splits.sizes.items())
         phases = ", ".join(f"{number:,} {phase}" for phase, number in self.calls.items())
         planned = f"Planned: up to about {count(self.total_calls, 'model call')} ({phases})."
         return "\n".join([f"Cases: {cases}.", *splits.notes, planned, self._power()])

@@ -31,7 +31,7 @@ class Selection:
         """How the chosen draft did."""
 
     async def choose(self, start: Draft, drafts: Mapping[str, Draft], cases: Sequence[Case]) -> Draft:
-        """The best of `drafts`, less its harmful deltas; `start` if that does better. Ties go to the first."""
+        """The best of `drafts` (the first, in a tie) less its harmful deltas, or else `start`."""
         left = {name: draft for name, draft in drafts.items() if draft}
         best = next(iter(left.values()), start)
         for sample in _rounds(cases) if left else ():
@@ -77,8 +77,9 @@ class Selection:
         for delta in draft.deltas.values():
             gains = _gains([pair for pair in pairs if pair.touched_by(delta)])
             if delta.id not in self._tried and min(gains, default=0) < 0:
-                # A general lesson is there for every case, so the others' gains can hide its harm.
-                harm[delta.id] = -sum(gain for gain in gains if gain < 0 or not delta.after.always)
+                # A general tactic is there for every case, so the others' gains can hide its harm.
+                everywhere = delta.after.always and not delta.after.example_only
+                harm[delta.id] = -sum(gain for gain in gains if gain < 0 or not everywhere)
         worst = max(harm, key=harm.__getitem__, default=None)
         return draft.deltas[worst] if worst and harm[worst] >= 0 else None
 

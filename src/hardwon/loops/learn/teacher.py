@@ -73,8 +73,9 @@ class Teacher:
             self._run.emit(StepSkipped(str(error)))
             return
         self._remember(rated)
-        for lesson in filter(None, map(self._maker.example_only, batch.failures)):
-            self.examples = self.guards.admit([Delta(None, lesson)], self.examples)
+        for episode in batch.failures:
+            if lesson := self._maker.example_only(episode, self.examples):
+                self.examples = self.guards.admit([Delta(None, lesson)], self.examples)
         sizes = (len(self.curated.ids(op)) for op in ("add", "edit", "remove"))
         self._run.emit(BatchLearned(len(batch.failures), len(proposals), *sizes))
 

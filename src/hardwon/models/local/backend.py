@@ -9,8 +9,8 @@ from collections.abc import AsyncIterator, Callable
 from importlib.util import find_spec
 from pathlib import Path
 
-from pydantic_ai.messages import RequestUsage
 from pydantic_ai.models import Model
+from pydantic_ai.usage import RequestUsage
 
 from hardwon.core.errors import Fault, InputError
 from hardwon.core.tasks import in_thread

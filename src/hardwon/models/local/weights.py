@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+import httpx2
 import huggingface_hub
 from huggingface_hub import errors
 
@@ -17,7 +18,7 @@ DEFAULT_REPOSITORY = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 _CONVERTIBLE = re.compile(r"HuggingFaceTB/SmolLM2-[\w.]+-Instruct")
 _CHECKPOINT_FILES = ["config.json", "tokenizer.json", "tokenizer_config.json", "model*.safetensors"]
 _PREFERRED = ("q4_0", "q4_k_m", "q5_k_m", "q8_0")
-_HUB_ERRORS = (OSError, errors.HTTPError, errors.EntryNotFoundError)
+_HUB_ERRORS = (OSError, httpx2.HTTPError, errors.EntryNotFoundError)
 
 Tell = Callable[[str], None]
 

@@ -1,0 +1,49 @@
+"""Run the main job with the installed `hardwon`, on a scripted or a real model, and check the result."""
+
+import csv
+import json
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+CASES = Path("expenses/cases.csv")
+
+
+def scripted_reply(prompt):
+    """A model that knows the answers once it has been shown any worked example."""
+    if '"proposals"' in prompt:
+        return '{"proposals": [], "reviews": []}'
+    answers = {row["input"]: row["expected"] for row in csv.DictReader(CASES.open(encoding="utf-8"))}
+    return answers[prompt.splitlines()[-1]] if re.search("^Assistant:", prompt, re.MULTILINE) else "?"
+
+
+def hardwon(*arguments):
+    command = [Path(sys.executable).with_name("hardwon"), *arguments, "--json"]
+    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+
+
+def main(model):
+    scripted = model == "scripted"
+    playbook = ["--playbook", "scripted" if scripted else "real"]
+    spec = f"cmd:{shlex.join([sys.executable, __file__, 'reply'])}" if scripted else model
+    report = hardwon(
+        "learn", CASES, "--instructions", "@expenses/instructions.txt", "--model", spec, *playbook
+    )
+    print(json.dumps({key: report[key] for key in ("verdict", "usage", "skipped")}))
+    assert report["usage"]["calls"] > report["splits"]["train"], report
+    # A model this small need not gain, but it has to get through all three roles and be tested.
+    assert report["added"], report
+    assert report["test"]["n"] == report["splits"]["test"], report
+    assert report["committed"] == (report["verdict"] == "better"), report
+    assert report["committed"] or not scripted, report
+    if not report["committed"]:
+        hardwon("playbook", "accept", "--run", "last", *playbook)
+    answer = hardwon("ask", "Dana took a taxi, 42 euros", *playbook)
+    assert answer["output"], answer
+    assert answer["lessons"], answer
+
+
+if __name__ == "__main__":
+    print(scripted_reply(sys.stdin.read())) if sys.argv[1] == "reply" else main(sys.argv[1])

@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: demo test lint format constraints
+
+demo: $(INSTALLED)
+	rm -rf .demo
+	$(BIN)/hardwon learn examples/expenses/cases.csv --instructions @examples/expenses/instructions.txt --state .demo
+	$(BIN)/hardwon ask "Lena paid 23 euros for a taxi" --state .demo
+
+test: $(INSTALLED)
+	$(BIN)/pytest -q -n auto --maxprocesses 8
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(INSTALLED)
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+# Pin the newest versions that pyproject.toml allows.
+constraints:
+	rm -rf .venv
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[local,dev]'
+	$(BIN)/pip freeze --exclude-editable > constraints.txt
+
+$(INSTALLED): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Hardwon needs Python 3.11 or newer: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	@echo "Installing into .venv (about a minute)"
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[local,dev]'
+	touch $@

@@ -1,0 +1,62 @@
+"""How lessons and deltas are shown."""
+
+from collections.abc import Sequence
+
+from hardwon.cli.output import brief, say, say_json, say_table
+from hardwon.core.data import as_text
+from hardwon.playbook.lesson import Delta, Lesson
+
+
+def summary(lesson: Lesson) -> str:
+    if lesson.example and lesson.example_only:
+        return f"Example: {brief(lesson.example.input, 70)} -> {brief(lesson.example.output, 60)}"
+    return (
+        brief(lesson.tactic, 200)
+        + (" [always]" if lesson.always else "")
+        + (" [example]" if lesson.example else "")
+    )
+
+
+def say_lessons(lessons: Sequence[Lesson], as_json: bool, *, if_none: str) -> None:
+    if as_json:
+        say_json([lesson.to_json() for lesson in lessons])
+    elif not lessons:
+        say(if_none)
+    else:
+        rows = [(one.id, one.status, f"+{one.helpful}/-{one.harmful}", summary(one)) for one in lessons]
+        say_table(("ID", "STATUS", "HELPED", "LESSON"), rows)
+
+
+def say_lesson(lesson: Lesson, as_json: bool) -> None:
+    if as_json:
+        say_json(lesson.to_json())
+        return
+    fields = {"tactic": lesson.tactic, "section": lesson.section}
+    fields["recalled"] = "never" if not lesson.live else "always" if lesson.always else "for similar inputs"
+    if lesson.example:
+        fields |= {"example": as_text(lesson.example.input), "answer": as_text(lesson.example.output)}
+    if lesson.helpful or lesson.harmful:
+        fields["cases"] = f"{lesson.helpful} got better with it, {lesson.harmful} worse"
+    fields["from"] = ", ".join(
+        f"{name} {value}" for name, value in lesson.provenance.items() if name != "case"
+    )
+    say(f"{lesson.id} ({lesson.status})")
+    for name, value in fields.items():
+        say(f"  {name:9}" + value.replace("\n", "\n" + " " * 11))
+
+
+def say_deltas(deltas: Sequence[Delta], as_json: bool = False) -> None:
+    if as_json:
+        say_json([{"id": delta.id, **delta.to_json()} for delta in deltas])
+        return
+    for delta in deltas:
+        before, after = delta.before, delta.after
+        if delta.op == "edit" and before:
+            status = f"  ({before.status} -> {after.status})" if before.status != after.status else ""
+            say(f"~ {delta.id}  {summary(after)}{status}")
+            if summary(before) != summary(after):
+                say(f"  {'was':>{len(delta.id)}}  {summary(before)}")
+        else:
+            say(f"{'+' if delta.op == 'add' else '-'} {delta.id}  {summary(after)}")
+    if not deltas:
+        say("No difference.")

@@ -1,0 +1,101 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from hardwon.state.long_text import long_text
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def _together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+def read_long_text(context: click.Context, parameter: click.Parameter, value: str | None) -> str | None:
+    if value == "-" and context.meta.setdefault("stdin", parameter.name) != parameter.name:
+        raise click.UsageError("Only one text can come from standard input.")
+    return value and long_text(value)
+
+
+def _read_rubric(context: click.Context, parameter: click.Parameter, value: str | None) -> str | None:
+    if value and value.startswith("judge:"):
+        return f"judge:{read_long_text(context, parameter, value.removeprefix('judge:'))}"
+    return value
+
+
+def _note_json(context: click.Context, parameter: click.Parameter, value: bool) -> bool:
+    context.meta["json"] = value
+    return value
+
+
+json_option = click.option(
+    "--json", "as_json", is_flag=True, is_eager=True, callback=_note_json, help="Print one JSON document."
+)
+
+store_options = _together(
+    click.option("--state", metavar="DIR", help="The state folder. [default: .git/hardwon, or .hardwon]"),
+    click.option("--playbook", metavar="NAME", help="One of several playbooks. [default: default]"),
+    json_option,
+)
+
+agent_options = _together(
+    click.option(
+        "--instructions", metavar="TEXT", callback=read_long_text, help="Text, @FILE, or - for stdin."
+    ),
+    click.option("--agent", metavar="SPEC", help="py:MODULE:NAME or cmd:COMMAND. [default: none, the model]"),
+)
+
+case_options = _together(
+    click.option(
+        "--score",
+        metavar="SPEC",
+        callback=_read_rubric,
+        help="exact, contains, number, json, judge:RUBRIC, py:MODULE:NAME or cmd:COMMAND.",
+    ),
+    click.option("--input", metavar="COLUMN", multiple=True, help="The input. Repeat it to give an object."),
+    click.option("--expected", metavar="COLUMN", help="The expected answer."),
+    click.option("--group", metavar="COLUMN", help="Keep a customer or conversation in one split."),
+    click.option("--sheet", metavar="NAME", help="The sheet of an xlsx file."),
+    click.option("--encoding", metavar="NAME", help="The file's encoding, where it cannot be told."),
+    click.option(
+        "--reuse/--no-reuse", default=True, help="Reuse earlier runs' answers where nothing changed."
+    ),
+)
+
+
+def run_options(roles: str) -> Callable[[Command], Command]:
+    return _together(
+        click.option(
+            "--model",
+            metavar="SPEC",
+            help="openai:NAME, anthropic:NAME, ollama:NAME, PROVIDER:NAME, local, local:REPO_OR_FILE, "
+            "cmd:COMMAND, or a [models.NAME] table. [default: local]",
+        ),
+        click.option(
+            "--role", "roles", metavar="ROLE=SPEC", multiple=True, help=f"Another model for: {roles}."
+        ),
+        click.option("--base-url", metavar="URL", help="Send openai:NAME to any Chat Completions server."),
+        click.option("--api-key-env", metavar="NAME", help="The variable that holds that server's key."),
+        click.option(
+            "--max-calls", metavar="N", help="The run's model calls. [default: 5000, none for local]"
+        ),
+        click.option("--max-tokens", metavar="N", help="The run's tokens, in and out."),
+        click.option("--max-cost", metavar="USD", help="The run's cost."),
+        click.option("--max-time", metavar="TIME", help="The run's time: seconds, 15m or 2h."),
+        click.option("--timeout", metavar="TIME", help="For one request, answer or score. [default: 10m]"),
+        click.option(
+            "--jobs", metavar="N", help="Cases at once. [default: 8; 1 for local or your own agent]"
+        ),
+        click.option("--seed", metavar="N", help="Fixes the order of cases and the models' sampling."),
+        click.option("--resume", metavar="RUN", help="Continue a run; `last` works."),
+        click.option("--dry-run", is_flag=True, help="Say what would be called, and stop."),
+        store_options,
+    )

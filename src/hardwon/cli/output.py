@@ -1,0 +1,91 @@
+"""Printing. Results go to stdout and all else to stderr, and outside text never steers the terminal."""
+
+import json
+import os
+import re
+import shlex
+import sys
+from collections.abc import Sequence
+from typing import NoReturn, TextIO
+
+import click
+
+from hardwon.core.data import Json, as_text
+from hardwon.core.masking import mask
+from hardwon.core.text import one_line, printable, well_formed
+
+
+def say(text: str = "") -> None:
+    _write(sys.stdout, printable(text))
+
+
+def tell(text: str) -> None:
+    """A log line."""
+    _write(sys.stderr, printable(mask(text)))
+
+
+def say_answer(text: str) -> None:
+    """Exactly as it is for a pipe, and defused for a terminal."""
+    _write(sys.stdout, printable(text) if sys.stdout.isatty() else well_formed(text))
+
+
+def say_json(document: Json) -> None:
+    _write(sys.stdout, json.dumps(document, indent=2))
+
+
+def say_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    cells = [header, *([printable(str(cell)) for cell in row] for row in rows)]
+    widths = [max(len(row[column]) for row in cells) for column in range(len(header))]
+    for row in cells:
+        say("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def brief(value: Json, limit: int = 100) -> str:
+    return one_line(mask(as_text(value)), limit)
+
+
+def points(gain: float) -> str:
+    return f"{gain * 100:+.1f}"
+
+
+def for_this_playbook(advice: str) -> str:
+    """Give each command in `advice` the --state and --playbook of this one, so that it can be pasted."""
+    given = click.get_current_context().params
+    flags = [word for name in ("state", "playbook") if given.get(name) for word in (f"--{name}", given[name])]
+    return (
+        re.sub(r"`(hardwon [^`]*)`", lambda found: f"`{found[1]} {shlex.join(flags)}`", advice)
+        if flags
+        else advice
+    )
+
+
+def fail(context: click.Context, message: str, code: int, *, resumable: bool) -> NoReturn:
+    """`context.meta` holds `json` if that was asked for, and `run` once one has started."""
+    run = context.meta.get("run")
+    tell(f"Error: {message}" if code in (2, 3) else message)
+    if run and resumable:
+        tell(f"Nothing is lost. Continue with: {resume_command(run)}")
+    if context.meta.get("json"):
+        say_json({"error": mask(message), "exit": code, "run": run})
+    context.exit(code)
+
+
+def resume_command(run: str) -> str:
+    words, skip = [], False
+    for word in sys.argv[1:]:
+        if not skip and word.partition("=")[0] != "--resume":
+            words.append(word)
+        skip = word == "--resume"
+    end = words.index("--") if "--" in words else len(words)
+    return shlex.join(["hardwon", *words[:end], "--resume", run, *words[end:]])
+
+
+def _write(stream: TextIO, line: str) -> None:
+    encoding = stream.encoding or "utf-8"
+    try:
+        stream.write(line.encode(encoding, "backslashreplace").decode(encoding) + "\n")
+        stream.flush()
+    except OSError:
+        if stream is not sys.stderr:
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())  # A closed log must not end a run.

@@ -1,0 +1,165 @@
+"""`hardwon playbook`."""
+
+import functools
+import sys
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from hardwon.cli.lessons import say_deltas, say_lesson, say_lessons
+from hardwon.cli.options import read_long_text, store_options
+from hardwon.cli.output import say, say_json, say_table, tell
+from hardwon.playbook.playbook import Playbook, shelf_of
+from hardwon.playbook.waiting import WaitingDrafts
+from hardwon.runs.history import History
+
+
+@click.group("playbook", short_help="Read and change the lessons.")
+def command() -> None:
+    """Read and change the lessons. Every change is a version that can be reverted."""
+
+
+def _with_playbook(function: Callable[..., None]) -> Callable[..., None]:
+    @store_options
+    @functools.wraps(function)
+    def opened(state: str | None, playbook: str | None, **arguments: Any) -> None:
+        function(Playbook.open(state, playbook), **arguments)
+
+    return opened
+
+
+@command.command("list")
+@click.option("--all", "retired", is_flag=True, help="Retired lessons too.")
+@_with_playbook
+def list_(playbook: Playbook, retired: bool, as_json: bool) -> None:
+    """List the lessons, in order."""
+    hint = "No lessons yet. Learn some with `hardwon learn`, or write one with `hardwon playbook add`."
+    say_lessons(playbook.lessons(retired=retired), as_json, if_none=hint)
+
+
+@command.command()
+@click.argument("id")
+@_with_playbook
+def show(playbook: Playbook, id: str, as_json: bool) -> None:
+    """Show one lesson in full."""
+    say_lesson(playbook.get(id), as_json)
+
+
+@command.command()
+@click.argument("text", callback=read_long_text)
+@click.option("--tokens", type=click.IntRange(0), metavar="N", help="[default: the best few, within 1000]")
+@_with_playbook
+def recall(playbook: Playbook, text: str, tokens: int | None, as_json: bool) -> None:
+    """List the lessons that an agent would get for TEXT."""
+    say_lessons(playbook.recall(text, tokens).lessons, as_json, if_none="No live lesson matches.")
+
+
+@command.command()
+@click.argument("tactic", callback=read_long_text)
+@click.option("--section", default="general", metavar="NAME", help="A heading to file it under.")
+@click.option(
+    "--always", is_flag=True, help="Recall it for every input, not only for those that share words."
+)
+@_with_playbook
+def add(playbook: Playbook, tactic: str, section: str, always: bool, as_json: bool) -> None:
+    """Add a lesson. It is live at once."""
+    say_lesson(playbook.add(tactic, section=section, always=always), as_json)
+
+
+@command.command()
+@click.argument("id")
+@click.argument("tactic", required=False, callback=read_long_text)
+@click.option("--section", metavar="NAME", help="A heading to file it under.")
+@click.option("--always/--not-always", default=None, help="Whether it is recalled for every input.")
+@_with_playbook
+def edit(playbook: Playbook, id: str, tactic: str | None, as_json: bool, **changes: Any) -> None:
+    """Change a lesson. It becomes accepted."""
+    if tactic is None and all(value is None for value in changes.values()):
+        raise click.UsageError("Give a new TACTIC, --section, --always or --not-always.")
+    say_lesson(playbook.edit(id, tactic, **changes), as_json)
+
+
+@command.command()
+@click.argument("id")
+@_with_playbook
+def remove(playbook: Playbook, id: str, as_json: bool) -> None:
+    """Retire a lesson. It stays in the history."""
+    say_lesson(playbook.remove(id), as_json)
+
+
+@command.command()
+@click.argument("ids", nargs=-1)
+@click.option("--run", metavar="RUN", help="That run's whole waiting draft; `last` works.")
+@_with_playbook
+def accept(playbook: Playbook, ids: tuple[str, ...], run: str | None, as_json: bool) -> None:
+    """Make proposed lessons live, on your own word."""
+    if bool(ids) == bool(run):
+        raise click.UsageError("Give either the ids of lessons or --run RUN.")
+    if run:
+        lessons = playbook.accept_draft(
+            History(shelf_of(playbook).database).find(run, "learn", playbook.name).id
+        )
+    else:
+        lessons = playbook.accept(*ids)
+    say_lessons(lessons, as_json, if_none="Nothing to accept.")
+
+
+@command.command()
+@_with_playbook
+def review(playbook: Playbook, as_json: bool) -> None:
+    """Go through the proposed lessons. Without a terminal, list them."""
+    proposed = [lesson for lesson in playbook.lessons() if lesson.status == "proposed"]
+    if as_json or not proposed or not sys.stdin.isatty():
+        say_lessons(proposed, as_json, if_none="No lesson is proposed.")
+    else:
+        from hardwon.cli.review import go_through
+
+        go_through(playbook, proposed)
+    for draft in WaitingDrafts(shelf_of(playbook)).all() if not as_json else ():
+        if changes := [delta for delta in draft.deltas if delta.op != "add"]:
+            say(f"\nRun {draft.run} would also change live lessons; `accept --run` takes its whole draft:")
+            say_deltas(changes)
+
+
+@command.command()
+@_with_playbook
+def log(playbook: Playbook, as_json: bool) -> None:
+    """List the versions, oldest first."""
+    versions = playbook.log()
+    if as_json:
+        say_json(
+            [
+                {"version": one.number, "at": one.at, "note": one.note, "run": one.run}
+                | {"deltas": [{"op": delta.op, "id": delta.id} for delta in one.deltas]}
+                for one in versions
+            ]
+        )
+        return
+    rows = []
+    for one in versions:
+        ops = Counter(delta.op for delta in one.deltas)
+        rows.append(
+            (one.number, one.at, f"+{ops['add']} ~{ops['edit']} -{ops['remove']}", one.note, one.run or "")
+        )
+    say_table(("VERSION", "AT", "DELTAS", "NOTE", "RUN"), rows)
+
+
+@command.command()
+@click.argument("old", type=int)
+@click.argument("new", type=int, required=False)
+@_with_playbook
+def diff(playbook: Playbook, old: int, new: int | None, as_json: bool) -> None:
+    """Show the deltas from version OLD to NEW, by default the latest."""
+    say_deltas(playbook.diff(old, playbook.version if new is None else new), as_json)
+
+
+@command.command()
+@click.argument("version", type=int)
+@click.option("--since", is_flag=True, help="Undo all later versions too.")
+@_with_playbook
+def revert(playbook: Playbook, version: int, since: bool, as_json: bool) -> None:
+    """Undo one version's deltas, as a new version."""
+    say_deltas(playbook.revert(version, since=since), as_json)
+    tell(f"The playbook is at version {playbook.version}.")

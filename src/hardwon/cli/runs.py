@@ -1,0 +1,97 @@
+"""`hardwon runs`."""
+
+from dataclasses import asdict
+
+import click
+
+from hardwon.cli.options import store_options
+from hardwon.cli.output import brief, points, say, say_json, say_table
+from hardwon.core.data import Json
+from hardwon.core.masking import mask_data
+from hardwon.runs.history import History, StoredRun
+from hardwon.state.database import Database
+from hardwon.state.settings import Settings
+
+
+@click.group("runs", short_help="Look at earlier runs.")
+def command() -> None:
+    """Look at earlier runs."""
+
+
+@command.command("list")
+@click.option("--limit", type=click.IntRange(1, 10**9), default=50, metavar="N", help="[default: 50]")
+@store_options
+def list_(limit: int, state: str | None, playbook: str | None, as_json: bool) -> None:
+    """List runs, newest first: those of all playbooks, unless one is named."""
+    history = History(Database(Settings().state_folder(state)))
+    runs = history.latest(limit, playbook)
+    if as_json:
+        say_json([describe(history, run) for run in runs])
+    elif not runs:
+        say("No runs yet.")
+    else:
+        rows = [
+            (
+                run.id,
+                run.command,
+                run.playbook,
+                run.status,
+                run.started,
+                history.usage(run.id).calls,
+                headline(run),
+            )
+            for run in runs
+        ]
+        say_table(("RUN", "COMMAND", "PLAYBOOK", "STATUS", "STARTED", "CALLS", "RESULT"), rows)
+
+
+@command.command()
+@click.argument("run", default="last")
+@store_options
+def show(run: str, state: str | None, playbook: str | None, as_json: bool) -> None:
+    """Show a run's setup, events, spending and result. RUN is an id, its start, or `last`."""
+    history = History(Database(Settings().state_folder(state)))
+    found = history.find(run, playbook=playbook)
+    by_role, events = history.usage_by_role(found.id), history.events(found.id)
+    if as_json:
+        details = {
+            "setup": mask_data(found.setup),
+            "inputs": found.inputs,
+            "result": found.result,
+            "events": events,
+        }
+        say_json(describe(history, found) | details | {"roles": {r: asdict(u) for r, u in by_role.items()}})
+        return
+    say(f"Run {found.id}: {found.command} on the playbook {found.playbook}, {found.status}.")
+    say_setup(found.setup)
+    say()
+    for event in events:
+        say(f"{event['at']}  " + event["message"].replace("\n", "\n" + " " * 22))
+    say()
+    for role, usage in by_role.items():
+        say(f"{role}: {usage}.")
+    if headline(found):
+        say(f"Result: {headline(found)}")
+
+
+def describe(history: History, run: StoredRun) -> dict[str, Json]:
+    fields = {
+        name: getattr(run, name) for name in ("id", "command", "playbook", "status", "started", "seconds")
+    }
+    return fields | {"run": run.id, "usage": asdict(history.usage(run.id)), "headline": headline(run)}
+
+
+def headline(run: StoredRun) -> str:
+    result = run.result or {}
+    if test := result.get("test"):
+        interval = f"{points(test['low'])} to {points(test['high'])}"
+        return f"{result['verdict']}: {test['before']:.0%} -> {test['after']:.0%} ({interval} points)"
+    if result.get("score") is not None:
+        return f"{result['score']:.1%} on {result['n']}"
+    return brief(result.get("verdict") or result.get("output") or result.get("error") or "", 60)
+
+
+def say_setup(setup: dict[str, Json]) -> None:
+    for name, value in setup.items():
+        if value:
+            say(f"  {name}: {brief(value, 300)}")

@@ -1,0 +1,76 @@
+"""`hardwon status`."""
+
+from collections import Counter
+from typing import get_args
+
+import click
+
+from hardwon.cli.options import store_options
+from hardwon.cli.output import for_this_playbook, say, say_json
+from hardwon.cli.runs import describe, say_setup
+from hardwon.core.data import Json
+from hardwon.core.masking import mask_data
+from hardwon.core.text import count
+from hardwon.playbook.lesson import Status
+from hardwon.playbook.memory import Memory
+from hardwon.playbook.playbook import Playbook, shelf_of
+from hardwon.playbook.shelf import Shelf
+from hardwon.playbook.waiting import WaitingDrafts
+from hardwon.runs.history import History
+from hardwon.state.settings import Settings
+
+
+@click.command("status", short_help="Show the playbook, the last run and what waits for you.")
+@store_options
+def command(state: str | None, playbook: str | None, as_json: bool) -> None:
+    """Show where the state is, what the playbook holds, the last run and what waits for you."""
+    status = _gather(Playbook.open(state, playbook), Settings())
+    if as_json:
+        say_json(status)
+    else:
+        _say_status(status)
+
+
+def _gather(playbook: Playbook, settings: Settings) -> dict[str, Json]:
+    shelf = shelf_of(playbook)
+    history = History(shelf.database)
+    statuses = Counter(lesson.status for lesson in shelf.all())
+    last = history.latest(1, playbook.name)
+    return {
+        "state": str(playbook.state),
+        "settings": str(settings.file) if settings.content else None,
+        "untrusted_settings": [] if settings.trusted else sorted(settings.guarded),
+        "playbook": playbook.name,
+        "playbooks": Shelf.names(shelf.database),
+        "version": playbook.version,
+        "lessons": {status: statuses[status] for status in get_args(Status)},
+        "learned_with": mask_data(Memory(shelf).setup()),
+        "waiting": [{"run": draft.run, "deltas": len(draft.deltas)} for draft in WaitingDrafts(shelf).all()],
+        "test_uses": max(Memory(shelf).case_uses("test").values(), default=0),
+        "last_run": describe(history, last[0]) if last else None,
+    }
+
+
+def _say_status(status: dict[str, Json]) -> None:
+    say(f"State folder: {status['state']}")
+    if status["settings"]:
+        untrusted = ", ".join(status["untrusted_settings"])
+        say(
+            f"Settings: {status['settings']}" + (untrusted and f" ({untrusted}: waiting for `hardwon trust`)")
+        )
+    lessons = ", ".join(f"{number} {name}" for name, number in status["lessons"].items() if number)
+    say(f"Playbook {status['playbook']}, version {status['version']}: {lessons or 'no lessons yet'}.")
+    say_setup(status["learned_with"])
+    if others := [name for name in status["playbooks"] if name != status["playbook"]]:
+        say(f"Other playbooks: {', '.join(others)}")
+    if status["test_uses"]:
+        say(f"Its test cases have been used up to {count(status['test_uses'], 'time')}.")
+    for draft in status["waiting"]:
+        accept = for_this_playbook(f"`hardwon playbook accept --run {draft['run']}`")
+        say(f"{count(draft['deltas'], 'delta')} waiting: {accept}")
+    if run := status["last_run"]:
+        say(f"Last run: {run['id']}, {run['command']}, {run['status']}. {run['headline']}".rstrip())
+        if run["status"] not in ("done", "running"):
+            say(f"Continue it by repeating its command with --resume {run['id']}.")
+    else:
+        say("No runs yet. Start with: hardwon learn CASES --instructions TEXT")

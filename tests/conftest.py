@@ -1,0 +1,44 @@
+import os
+
+import pytest
+from hypothesis import settings
+from support.server import Server
+from support.world import World
+
+import hardwon
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+_AMBIENT = ("HARDWON_", "XDG_", "OPENAI_", "ANTHROPIC_", "OLLAMA_", "HF_", "GIT_")
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path_factory, monkeypatch):
+    """Every test gets an empty project and home, and none of this machine's keys or settings."""
+    for name in list(os.environ):
+        if name.startswith(_AMBIENT) or name.upper().endswith(("_KEY", "_TOKEN", "_PROXY")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setattr("hardwon.models.line.BACKOFF", 0.001)
+    folder = tmp_path_factory.mktemp("project")
+    monkeypatch.chdir(folder)
+    return folder
+
+
+@pytest.fixture
+def playbook(project):
+    return hardwon.Playbook.open()
+
+
+@pytest.fixture
+def server():
+    with Server() as running:
+        yield running
+
+
+@pytest.fixture
+def world(server):
+    """A scripted job, played by the loopback server."""
+    return World(server)

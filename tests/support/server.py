@@ -1,0 +1,177 @@
+"""A loopback server that speaks the OpenAI and Anthropic protocols, with scripted replies."""
+
+import contextlib
+import json
+import threading
+import time
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+@dataclass
+class Seen:
+    path: str
+    headers: dict
+    body: dict
+    at: float
+
+    @property
+    def messages(self):
+        return [(message["role"], _text(message["content"])) for message in self.body["messages"]]
+
+    @property
+    def system(self):
+        return _text(self.body.get("system") or "") + "".join(
+            t for role, t in self.messages if role == "system"
+        )
+
+    @property
+    def last(self):
+        return self.messages[-1][1]
+
+    @property
+    def text(self):
+        return json.dumps(self.body, ensure_ascii=False)
+
+
+@dataclass
+class Says:
+    text: str
+    finish: str = "stop"
+    prompt_tokens: int | None = None
+
+
+@dataclass
+class Refuses:
+    status: int
+    message: str = "no"
+    code: str | None = None
+    headers: dict = field(default_factory=dict)
+
+
+HANGS_UP = object()
+
+
+def in_turn(*replies):
+    """Each reply once, and then the last for ever."""
+    left = list(replies)
+    return lambda seen: left.pop(0) if len(left) > 1 else left[0]
+
+
+class Server:
+    def __init__(self):
+        self.reply = lambda seen: "ok"
+        self.seen = []
+        self.tokens = 0
+        self._lock = threading.Lock()
+        self._http = _Http(("127.0.0.1", 0), _Handler)
+        self._http.script = self
+        self.url = f"http://127.0.0.1:{self._http.server_port}/v1"
+        self.options = {"model": "openai:fake", "base_url": self.url}
+        self.flags = ["--model", "openai:fake", "--base-url", self.url]
+
+    def __enter__(self):
+        threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._http.shutdown()
+        self._http.server_close()
+
+    def respond(self, seen):
+        self.seen.append(seen)
+        reply = self.reply(seen)
+        if reply is HANGS_UP:
+            return None
+        if isinstance(reply, Refuses):
+            error = {"message": reply.message, "code": reply.code, "type": reply.code}
+            return reply.status, reply.headers, {"error": error}
+        says = (
+            reply if isinstance(reply, Says) else Says(reply if isinstance(reply, str) else json.dumps(reply))
+        )
+        used = (
+            says.prompt_tokens or len(json.dumps(seen.body["messages"]) + seen.system) // 4,
+            len(says.text) // 4 + 1,
+        )
+        with self._lock:
+            self.tokens += sum(used)
+        return 200, {}, (_anthropic if "/messages" in seen.path else _openai)(seen.body, says, *used)
+
+
+class _Http(ThreadingHTTPServer):
+    request_queue_size = 128
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        response = self.server.script.respond(Seen(self.path, headers, body, time.monotonic()))
+        if response is None:
+            self.close_connection = True
+            return
+        status, extra, document = response
+        data = json.dumps(document).encode()
+        with contextlib.suppress(OSError):  # The test may have killed the client.
+            self.send_response(status)
+            for name, value in {
+                "content-type": "application/json",
+                "content-length": len(data),
+                **extra,
+            }.items():
+                self.send_header(name, str(value))
+            self.end_headers()
+            self.wfile.write(data)
+
+    def handle(self):
+        with contextlib.suppress(ConnectionError):
+            super().handle()
+
+    def log_message(self, *_):
+        pass
+
+
+def _text(content):
+    return content if isinstance(content, str) else "\n\n".join(part["text"] for part in content)
+
+
+def _openai(request, says, tokens_in, tokens_out):
+    message = {"role": "assistant", "content": says.text}
+    if request.get("tools"):
+        call = {"name": request["tools"][0]["function"]["name"], "arguments": says.text}
+        message = {"role": "assistant", "tool_calls": [{"id": "c", "type": "function", "function": call}]}
+    return {
+        "id": "r",
+        "object": "chat.completion",
+        "created": 1,
+        "model": request["model"],
+        "choices": [{"index": 0, "message": message, "finish_reason": says.finish}],
+        "usage": {
+            "prompt_tokens": tokens_in,
+            "completion_tokens": tokens_out,
+            "total_tokens": tokens_in + tokens_out,
+        },
+    }
+
+
+def _anthropic(request, says, tokens_in, tokens_out):
+    block = {"type": "text", "text": says.text}
+    if request.get("tools"):
+        block = {
+            "type": "tool_use",
+            "id": "c",
+            "name": request["tools"][0]["name"],
+            "input": json.loads(says.text),
+        }
+    return {
+        "id": "r",
+        "type": "message",
+        "role": "assistant",
+        "model": request["model"],
+        "content": [block],
+        "stop_reason": "max_tokens" if says.finish == "length" else "end_turn",
+        "usage": {"input_tokens": tokens_in, "output_tokens": tokens_out},
+    }
