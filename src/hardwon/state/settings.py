@@ -57,7 +57,7 @@ def _roles(value: object) -> dict[str, Any]:
         return dict(value)
     pairs = re.split(r",\s*(?=\w+=)", value) if isinstance(value, str) else value
     if not isinstance(pairs, list | tuple) or not all(re.match(r"\w+=.", str(pair)) for pair in pairs):
-        raise ValueError("ROLE=SPEC, such as curator=openai:gpt-5")
+        raise ValueError("ROLE=SPEC, such as curator=openai:NAME")
     return dict(pair.split("=", 1) for pair in pairs)
 
 
