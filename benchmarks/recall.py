@@ -56,7 +56,9 @@ def main():
     chance = random.Random(0)
     chance.shuffle(texts)
     queries = [" ".join(" ".join(chance.sample(texts, 60)).split()[:200]) for _ in range(QUERIES)]
-    print("| Lessons | Recall | Every word | Ratio | Largest prompt | With tokens=200 | Planted lesson found |")
+    print(
+        "| Lessons | Recall | Every word | Ratio | Largest prompt | With tokens=200 | Planted lesson found |"
+    )
     print("|---|---|---|---|---|---|---|")
     for size in (100, 10_000):
         with tempfile.TemporaryDirectory() as state:
@@ -67,7 +69,9 @@ def main():
                 max(estimate_tokens(str(playbook.recall(query, tokens))) for query in queries)
                 for tokens in (None, 200)
             ]
-            found = sum(PLANTED in str(playbook.recall(f"{q} quarantine zebrafish shipment")) for q in queries)
+            found = sum(
+                PLANTED in str(playbook.recall(f"{q} quarantine zebrafish shipment")) for q in queries
+            )
         timing = f"{ours:.1f} ms | {theirs:.1f} ms | {ours / theirs:.2f}"
         print(f"| {size:,} | {timing} | {largest[0]} tokens | {largest[1]} tokens | {found} of {QUERIES} |")
 

@@ -1,6 +1,7 @@
 import asyncio
 import sys
 import threading
+import urllib.request
 from pathlib import Path
 
 import openai
@@ -156,3 +157,25 @@ def test_what_an_agent_reports_counts_against_the_budget():
 
 def test_what_an_agent_does_not_report_is_unknown():
     assert hardwon.evaluate(CASES, agent=lambda text: "ok").usage == hardwon.Usage(0, 0, 0, None)
+
+
+def test_an_http_fault_from_any_client_pauses_the_run_and_names_the_case(server):
+    server.reply = in_turn(Refuses(503))
+
+    def call(*_):
+        urllib.request.urlopen(server.url, b"{}")
+
+    with pytest.raises(Fault, match=r'503.*The case was "case 0"'):
+        hardwon.evaluate(CASES, agent=call)
+    with pytest.raises(Fault, match="scorer's provider"):
+        hardwon.evaluate(CASES, agent=str, score=call)
+
+
+def test_a_cost_limit_is_refused_for_an_agent_that_reports_no_cost():
+    with pytest.raises(InputError, match="needs a price"):
+        hardwon.evaluate(CASES, agent=lambda text: Reply("ok", usage={"input_tokens": 9}), max_cost=1)
+
+
+def test_steps_may_hold_anything():
+    report = hardwon.evaluate(CASES[:1], agent=lambda text: Reply("ok", steps=[b"\x89PNG", range(2)]))
+    assert (report.score, len(report.cases[0].steps)) == (1, 2)

@@ -17,6 +17,7 @@ SECRET = "a1B2c3D4e5F6g7H8i9J0k1L2m3N4"
         (f"Authorization: Bearer {SECRET}", "Authorization: Bearer [secret]"),
         ("DB_PASSWORD=hunter ./run", "DB_PASSWORD=[secret] ./run"),
         ('{"api_key": "abc def"}', '{"api_key": "[secret]"}'),
+        ('"access_token": "abc", "token": "a1b2"', '"access_token": "[secret]", "token": "[secret]"'),
         ("password: hunter22", "password: [secret]"),
         ("postgres://ann:p@ss@db/app", "postgres://ann:[secret]@db/app"),
         (f"a\n-----BEGIN RSA PRIVATE KEY-----\n{SECRET}\n-----END RSA PRIVATE KEY-----\nb", "a\n[secret]\nb"),
@@ -32,6 +33,7 @@ def test_secrets_are_masked_once(text, masked):
     [
         "I forgot my password: help",
         "max_tokens=100",
+        '{"token": "ETH"}',
         "a risk-assessment-for-the-quarter",
         "the bearer of news",
     ],
@@ -41,8 +43,12 @@ def test_prose_is_left_alone(text):
 
 
 def test_secrets_are_found_inside_data():
-    data = {"password": "x", "steps": [{"run": f"export TOKEN={SECRET}"}], "n": 1}
-    assert mask_data(data) == {"password": "[secret]", "steps": [{"run": "export TOKEN=[secret]"}], "n": 1}
+    data = {"password": "x", "steps": [{"run": f"export TOKEN={SECRET}"}], "token": "ETH"}
+    assert mask_data(data) == {
+        "password": "[secret]",
+        "steps": [{"run": "export TOKEN=[secret]"}],
+        "token": "ETH",
+    }
 
 
 @given(st.integers(0, 120))

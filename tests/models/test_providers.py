@@ -242,3 +242,15 @@ def test_a_command_and_a_pydantic_ai_model_serve_as_models():
 def test_a_wrong_model_is_explained(options, message):
     with pytest.raises(InputError, match=message):
         hardwon.ask("hi", **options)
+
+
+def test_a_key_that_the_server_repeats_is_not_shown(server, model, monkeypatch):
+    monkeypatch.setenv("MINE", "9f8e7d6c5b4a")
+    server.reply = in_turn(Refuses(401, "Incorrect key provided: 9f8e7d6c5b4a"))
+    with pytest.raises(Fault, match=r"provided: \[secret\]"):
+        hardwon.ask("hi", api_key_env="MINE", **model)
+
+
+def test_the_base_url_moves_the_openai_role_beside_another_main_model(server):
+    options = {"model": "anthropic:unused", "roles": {"agent": "openai:mine"}, "base_url": server.url}
+    assert hardwon.ask("hi", **options).output == "ok"

@@ -154,3 +154,22 @@ def test_the_plain_functions_work_inside_a_running_event_loop(world):
         return world.learn(SMALL).verdict, (await hardwon.aask("login")).output
 
     assert asyncio.run(notebook_cell()) == ("better", "green")
+
+
+def test_a_bare_resume_keeps_the_limits_and_no_commit(world):
+    normal, world.curator = world.curator, lambda seen: Refuses(401)
+    with pytest.raises(Fault):
+        world.learn(SMALL, commit=False, max_calls=15)
+    assert "Check the key" in run("runs", "show").stdout
+    world.curator = normal
+    assert hardwon.learn(SMALL, resume="last").usage.calls == 15
+    report = hardwon.learn(SMALL, resume="last")
+    assert (report.verdict, report.committed) == ("better", False)
+
+
+def test_a_judge_that_has_recovered_is_asked_again(server):
+    options = {"agent": str, "score": "judge:x", **server.options}
+    with pytest.raises(Fault):
+        hardwon.evaluate(SMALL, **options)
+    server.reply = lambda seen: {"feedback": "", "score": 1}
+    assert hardwon.evaluate(SMALL, resume="last", **options).score == 1

@@ -1,9 +1,8 @@
 import asyncio
 from pathlib import Path
 
-from support.shell import is_running, wait_until
-
 import pytest
+from support.shell import is_running, wait_until
 
 from hardwon.sandbox.process import run_command
 

@@ -11,6 +11,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from hardwon.agents.agent import AgentFailed, Reply
+from hardwon.agents.faults import is_provider_fault
 from hardwon.agents.imports import describe
 from hardwon.core.data import Input, Json
 from hardwon.core.errors import Fault, InputError
@@ -18,20 +19,6 @@ from hardwon.core.tasks import call_function
 from hardwon.core.text import one_line
 from hardwon.core.usage import Usage
 from hardwon.playbook.guidance import Guidance
-
-# By name, so that no SDK has to be imported to recognise its errors.
-_PROVIDER_ERRORS = {
-    ("openai", "APIError"),
-    ("anthropic", "APIError"),
-    ("google", "APIError"),
-    ("groq", "APIError"),
-    ("pydantic_ai", "ModelAPIError"),
-    ("hardwon", "Fault"),
-    ("httpx", "TransportError"),
-    ("httpx2", "TransportError"),
-    ("requests", "ConnectionError"),
-    ("builtins", "ConnectionError"),
-}
 
 
 class PythonAgent:
@@ -60,12 +47,13 @@ class PythonAgent:
             if deadline.expired():
                 raise AgentFailed(f"The agent gave no answer within {self._timeout:g} s.") from error
             said = one_line(describe(error), 600)
-            if _is_provider_fault(error):
+            if is_provider_fault(error):
                 raise Fault(f"The agent's provider failed: {said}") from error
             raise AgentFailed(f"The agent raised {said}") from error
         reply = returned if isinstance(returned, Reply) else Reply(returned)
         steps = reply.steps if isinstance(reply.steps, list | tuple) else [reply.steps] if reply.steps else []
-        return Reply(_as_data(reply.output), to_jsonable_python(steps, fallback=str), _as_usage(reply.usage))
+        steps = to_jsonable_python(steps, fallback=str, bytes_mode="base64")
+        return Reply(_as_data(reply.output), steps, _as_usage(reply.usage))
 
 
 def _is_pydantic_ai_agent(target: object) -> bool:
@@ -97,19 +85,6 @@ def _binds(signature: inspect.Signature, arguments: int, **keywords: object) -> 
     except TypeError:
         return False
     return True
-
-
-def _is_provider_fault(error: BaseException | None) -> bool:
-    for _ in range(10):  # The error, and those that it was raised from.
-        if error is None:
-            break
-        if any(
-            (kind.__module__.split(".")[0], kind.__name__) in _PROVIDER_ERRORS for kind in type(error).__mro__
-        ):
-            return True
-        error = error.__cause__ or getattr(error, "reason", None)
-        error = error if isinstance(error, BaseException) else None
-    return False
 
 
 def _as_data(output: object) -> Json:

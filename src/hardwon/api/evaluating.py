@@ -11,6 +11,7 @@ from hardwon.core.text import count
 from hardwon.evaluation.cases.case import Split
 from hardwon.evaluation.cases.splits import split_cases
 from hardwon.evaluation.report import EvalReport
+from hardwon.evaluation.runner import Recall
 from hardwon.playbook.draft import live_draft
 from hardwon.playbook.guidance import Guidance
 from hardwon.playbook.memory import Memory
@@ -70,15 +71,13 @@ class PreparedEval:
                     )
                 )
             runner, stopped = trial.runner(run, models), None
+            recall: Recall = (lambda _: Guidance()) if live is None else live.recall
             try:
-                await runner.attempt(
-                    self._cases, (lambda _: Guidance()) if live is None else live.recall, "cases"
-                )
+                episodes = dict(enumerate(await runner.attempt(self._cases, recall, "cases")))
             except BudgetExhausted as error:
-                stopped = (
-                    f"{error} Only {len(runner.partial):,} of {count(len(self._cases), 'case')} were scored."
-                )
-            report = EvalReport.of(run, self._cases, runner.partial, trial.scorer_name, stopped)
+                episodes = runner.finished(self._cases, recall)
+                stopped = f"{error} Only {len(episodes):,} of {count(len(self._cases), 'case')} were scored."
+            report = EvalReport.of(run, self._cases, episodes, trial.scorer_name, stopped)
             # The journal holds the cases already.
             run.finish({**asdict(report), "cases": None}, status="out of budget" if stopped else "done")
         return report

@@ -52,7 +52,8 @@ class PreparedLearn:
         require_known(options, CaseOptions)
         session = self._session = Session("learn", options)
         self._method = Method(**method, seed=session.seed or 0)
-        self._commit = commit
+        self._commit = session.kept["commit"] = commit and session.kept.get("commit", True)
+        session.setup.choose_score_afresh()
         cases = cases_from(source, options)
         self._trial = Trial(session, cases, ROLES)
         memory = Memory(shelf_of(session.playbook), session.resumed.id if session.resumed else "")

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
-from hardwon.api.setup import Setup
+from hardwon.api.setup import Setup, Untrusted
 from hardwon.core.data import Json
-from hardwon.core.errors import Fault, InputError
+from hardwon.core.errors import Fault
 from hardwon.core.tasks import run_to_end
 from hardwon.core.text import count
 from hardwon.models.cast import open_models
@@ -27,6 +27,7 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 _DEFAULT_TIMEOUT = 600.0
+_LIMITS = ("max_calls", "max_tokens", "max_cost", "max_time")
 _LOCAL_NOTE = (
     "The embedded model needs no key, but it is small (1.7B parameters) and slow on a CPU, and it learns "
     "mostly from worked examples. For real work, name a stronger one with --model."
@@ -55,8 +56,14 @@ class Session:
         resume = options.get("resume")
         self.resumed = History(self.database).find(resume, command, self.playbook.name) if resume else None
         remembered = self.resumed.setup if self.resumed else Memory(shelf_of(self.playbook)).setup()
-        self.setup = Setup(self._settings, options, self._trusted(remembered))
+        self.setup = Setup(self._settings, options, self._trusted(remembered), resuming=bool(self.resumed))
         self.specs: dict[str, ModelSpec] = {}
+        self.kept: dict[str, Json] = dict(self.resumed.options) if self.resumed else {}
+        """Options that are stored with the run, so that a bare --resume is no bolder than the first try."""
+        for name in _LIMITS:
+            # After the budget ran out, a limit that is left out is one that the user has lifted.
+            if self.setting(name) is not None or not self.resumed or self.resumed.status == "out of budget":
+                self.kept[name] = self.setting(name)
         self.seed: int | None = self.setting("seed")
         self.timeout: float = self.setting("timeout") or _DEFAULT_TIMEOUT
 
@@ -68,10 +75,10 @@ class Session:
 
     @property
     def limits(self) -> Limits:
-        calls = self.setting("max_calls")
+        calls, *others = (self.kept.get(name) for name in _LIMITS)
         if calls is None and any(spec.provider != "local" for spec in self.specs.values()):
             calls = DEFAULT_MAX_CALLS
-        return Limits(calls, self.setting("max_tokens"), self.setting("max_cost"), self.setting("max_time"))
+        return Limits(calls, *others)
 
     def describe_models(self) -> list[str]:
         roles: dict[str, list[str]] = {}
@@ -89,6 +96,7 @@ class Session:
             self.playbook.name,
             {**inputs, **models, "--seed": self.seed},
             self.setup.to_json(),
+            self.kept,
             self.limits,
             self.resumed,
             self._options.get("reuse", True),
@@ -127,24 +135,7 @@ class Session:
         folder = self._settings.project.default_state
         if not remembered or not self._state_may_be_downloaded() or is_trusted(folder, remembered):
             return remembered
-        return _Untrusted(remembered, f"{folder}")
-
-
-class _Untrusted(dict[str, Json]):
-    """A remembered setup whose parts that can run or spend are refused when they are asked for."""
-
-    def __init__(self, remembered: dict[str, Json], folder: str) -> None:
-        super().__init__(remembered)
-        self._folder = folder
-
-    def get(self, name: str, default: Any = None) -> Any:
-        value = super().get(name, default)
-        if name != "instructions" and value and value not in ("local", "exact", "contains", "number", "json"):
-            raise InputError(
-                f"{self._folder} was not made here, and it remembers a `{name}` that can run a program "
-                "or spend money. Read it with `hardwon status`, then allow it with `hardwon trust`."
-            )
-        return value
+        return Untrusted(remembered, f"{folder}")
 
 
 def blocking(function: Callable[Arguments, Coroutine[Any, Any, Result]]) -> Callable[Arguments, Result]:

@@ -22,10 +22,13 @@ _SCRIPTS = (".py", ".sh", ".js", ".mjs", ".ts", ".rb")
 class Setup:
     """Each part is looked up when needed, so an untrusted setting that is not used stops nothing."""
 
-    def __init__(self, settings: Settings, given: Mapping[str, Any], remembered: Mapping[str, Json]) -> None:
+    def __init__(
+        self, settings: Settings, given: Mapping[str, Any], remembered: Mapping[str, Json], *, resuming: bool
+    ) -> None:
         self._settings = settings
         self._given = given
         self._remembered = remembered
+        self._resuming = resuming
         self._used: dict[str, Any] = {}
 
     @property
@@ -35,6 +38,8 @@ class Setup:
     @property
     def agent(self) -> Any:
         """None for the model with its instructions."""
+        if self._given.get("instructions") and not self._resuming:
+            self._used.setdefault("agent", self._stated("agent"))  # New instructions are for the model.
         agent = self._part("agent")
         return None if agent == "none" else agent
 
@@ -46,6 +51,11 @@ class Setup:
     def score(self, spec: Any) -> None:
         self._used["score"] = spec
 
+    def choose_score_afresh(self) -> None:
+        """Forget a remembered scorer that may only have been the default for other cases."""
+        if not self._resuming and self._stated("score") is None and self.score in ("exact", "number", "json"):
+            self._used["score"] = None
+
     def models(self, roles: Collection[str], known: Collection[str]) -> dict[str, ModelSpec]:
         """A spec for each of `roles`. `known` are all the roles that the command has."""
         given = self._settings.get("role", self._given.get("roles") or {})
@@ -55,7 +65,7 @@ class Setup:
             return {}
         model = self._stated("model")
         # What went with the remembered model, above all its key, never goes with another.
-        same_model = model is None or model == self._remembered.get("model")
+        same_model = model is None or ("model", model) in self._remembered.items()
         chosen = (self._remembered.get("roles", {}) if model is None else {}) | (
             self._settings.get("role") or {}
         )
@@ -81,8 +91,10 @@ class Setup:
         tables = (
             self._settings.get("models") if any(":" not in name and name != "local" for name in named) else {}
         )
-        provider = str(model).partition(":")[0] if str(model).partition(":")[0] in MOVABLE else "openai"
-        if not any(name.startswith(f"{provider}:") for name in named):
+        in_use = {name.partition(":")[0] for name in named if ":" in name}
+        # An `openai:` role is always the one that is meant; failing that, the main model.
+        provider = "openai" if "openai" in in_use else str(model).partition(":")[0]
+        if provider not in in_use & MOVABLE.keys():
             return Catalogue(tables or {})
         remembered = self._remembered if same_model else {}
         base_url = self._stated("base_url") or remembered.get("base_url")
@@ -102,6 +114,23 @@ class Setup:
             return given
         value = self._settings.get(name)
         return long_text(value) if name == "instructions" and value and value != "-" else value
+
+
+class Untrusted(dict[str, Json]):
+    """A remembered setup whose parts that can run or spend are refused when they are asked for."""
+
+    def __init__(self, remembered: dict[str, Json], folder: str) -> None:
+        super().__init__(remembered)
+        self._folder = folder
+
+    def get(self, name: str, default: Any = None) -> Any:
+        value = super().get(name, default)
+        if name != "instructions" and value and value not in ("local", "exact", "contains", "number", "json"):
+            raise InputError(
+                f"{self._folder} was not made here, and it remembers a `{name}` that can run a program "
+                "or spend money. Read it with `hardwon status`, then allow it with `hardwon trust`."
+            )
+        return value
 
 
 def code_identity(target: Any) -> Json:

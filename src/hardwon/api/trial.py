@@ -77,6 +77,7 @@ class Trial:
         session = self._session
         scorer = self._scorer or build_scorer(session.setup.score, models["judge"], session.timeout)
         # An outside agent may have side effects, and the embedded model answers one request at a time.
-        alone = self.answering.outside or session.specs["agent"].provider == "local"
-        jobs = session.setting("jobs") or (1 if alone else _HOSTED_JOBS)
-        return Runner(run, self.answering.agent(models), scorer, jobs)
+        embedded = not self.answering.outside and session.specs["agent"].provider == "local"
+        jobs = session.setting("jobs") or (1 if self.answering.outside or embedded else _HOSTED_JOBS)
+        # The embedded model cannot change during a run, and alternating prompts would empty its cache.
+        return Runner(run, self.answering.agent(models), scorer, jobs, interleave=not embedded)

@@ -68,6 +68,8 @@ def _say_report(report: "LearnReport") -> None:
     say(f"Lessons: {changes}; {live}. {report.rejected} rejected on the way.")
     if report.skipped:
         say(f"Skipped: {count(report.skipped, 'step')}, because a model's reply could not be used.")
+    if report.reused:
+        say(f"Reused:  {count(report.reused, 'result')} of earlier runs; --no-reuse asks the model again.")
     if report.stopped:
         say(f"Stopped: {report.stopped}")
     say(f"Spent:   {report.usage}.")
@@ -90,4 +92,6 @@ def _say_test(test: "HeldOut") -> None:
     say(f"  after   {test.after:6.1%}   {test.improved} better, {len(test.regressions)} worse")
     interval = f"95% interval {points(test.low)} to {points(test.high)}"
     say(f"  gain    {points(test.after - test.before):>5} points ({interval})")
+    if test.errors_before or test.errors_after:
+        say(f"  The agent gave no answer to {test.errors_before} before and {test.errors_after} after.")
     say()

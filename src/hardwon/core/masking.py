@@ -27,6 +27,8 @@ _PATTERNS = [
     )
 ]
 _SECRET_KEY = re.compile(rf"(?i){_SECRET_NAME}$")
+# A field that is called just `token` often holds a word or a ticker, which is data.
+_PLAIN_TOKEN = re.compile(r"""(?i)token["']?(?: = |: ?)["'][^\W\d]{1,15}["']""")
 
 
 def mask(text: str) -> str:
@@ -41,16 +43,20 @@ def mask_data(value: Json) -> Json:
     if isinstance(value, str):
         return mask(value)
     if isinstance(value, dict):
-        return {
-            key: MASK if isinstance(item, str) and item and _SECRET_KEY.search(key) else mask_data(item)
-            for key, item in value.items()
-        }
+        return {key: MASK if _is_secret_field(key, item) else mask_data(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [mask_data(item) for item in value]
     return value
 
 
+def _is_secret_field(key: object, value: Json) -> bool:
+    named = isinstance(value, str) and value and _SECRET_KEY.search(str(key))
+    return bool(named and not _PLAIN_TOKEN.fullmatch(f'{key}: "{value}"'))
+
+
 def _masked(match: re.Match[str]) -> str:
+    if _PLAIN_TOKEN.fullmatch(match[0]) and not re.match(r"[\w-]", match.string[: match.start()][-1:]):
+        return match[0]
     secret = match[0][len(match[1]) :]
     quote = secret[0] if secret[0] in "\"'" else ""
     return f"{match[1]}{quote}{MASK}{quote}"

@@ -16,7 +16,8 @@ _NUMBER = re.compile(
     r"(?P<sign>(?<![\w)])[-−][$€£]?)?(?P<digits>\d{1,3}(?:,\d{3})+(?!\d)(?:\.\d+)?|\d+(?:\.\d+)?|(?<![\w.])\.\d+)"
     r"(?P<power>[eE][-+]?\d{1,3}\b)?"
 )
-_PLAIN_NUMBER = re.compile(r"[-−]?[$€£]?(?!0\d)[\d,]*\.?\d+%?")
+_PLAIN_NUMBER = re.compile(r"[-−]?[$€£]?(?!0\d)(?:\d{1,3}(?:,\d{3})+|\d+|(?=\.\d))(?:\.\d+)?%?")
+_ODD_COMMA = re.compile(r"\d,(?!\d{3}(?!\d))\d+\D*$")
 _FENCED = re.compile(r"```\w*\s*(.*?)```", re.DOTALL)
 _NOT_JSON = object()
 
@@ -76,6 +77,11 @@ def default_matcher(expected: Sequence[Json]) -> str:
         _PLAIN_NUMBER.fullmatch(as_text(value).strip().rsplit("\n", 1)[-1].lstrip("# ")) for value in expected
     )
     return "number" if all(numeric) else "exact"
+
+
+def is_number(value: Json) -> bool:
+    """`12,50` is not: read as two numbers, it would match `99,50`."""
+    return last_number(value) is not None and not _ODD_COMMA.search(as_text(value))
 
 
 def is_structured(value: Json) -> bool:

@@ -2,73 +2,130 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 from hardwon.agents.agent import Agent, AgentFailed
-from hardwon.core.data import Input, Json, digest
+from hardwon.agents.metered import metered_answer
+from hardwon.core.data import Input, Json, as_text, digest
 from hardwon.core.episode import Episode
-from hardwon.core.errors import BudgetExhausted
+from hardwon.core.errors import BudgetExhausted, Fault
 from hardwon.core.masking import mask, mask_data
 from hardwon.core.tasks import parallel_map
-from hardwon.core.usage import Usage
+from hardwon.core.text import one_line
 from hardwon.evaluation.cases.case import Case
 from hardwon.evaluation.scorers import Scorer
 from hardwon.playbook.guidance import Guidance
-from hardwon.runs.events import CaseScored
+from hardwon.runs.events import CaseScored, Caution
 from hardwon.runs.run import Run
 
 Recall = Callable[[Input], Guidance]
 
 
+@dataclass(frozen=True)
+class _Attempt:
+    case: Case
+    guidance: Guidance
+    copy: int
+    """Keeps the repeats of one input independent."""
+
+    @cached_property
+    def seen(self) -> Json:
+        """All that the agent gets."""
+        general = [lesson.always for lesson in self.guidance.lessons]
+        return [self.case.input, self.copy, general, str(self.guidance)]
+
+    @cached_property
+    def key(self) -> str:
+        return digest(self.seen, self.case.expected, dict(self.case.extra))
+
+
 class Runner:
-    def __init__(self, run: Run, agent: Agent, scorer: Scorer, jobs: int) -> None:
+    def __init__(self, run: Run, agent: Agent, scorer: Scorer, jobs: int, *, interleave: bool) -> None:
+        """`interleave` is for any agent that could change while it is being compared."""
         self._run = run
         self._agent = agent
         self._scorer = scorer
         self._jobs = jobs
+        self._interleave = interleave
         self._outcomes: dict[str, dict[str, Json]] = {}
-        self.partial: dict[int, Episode] = {}
-        """By position, what the latest `attempt` has finished: all there is if the budget ends it."""
+        self.first_error: str | None = None
+        self.answered = 0
+        """How often the agent gave an output at all."""
 
     async def attempt(self, cases: Sequence[Case], recall: Recall, phase: str) -> list[Episode]:
         """An episode for each case, in order. A case that sees what it saw before keeps its score."""
-        copies: Counter[str] = Counter()
-        jobs = []
-        for position, case in enumerate(cases):
-            copies[asked := digest(case.input)] += 1
-            jobs.append((position, case, copies[asked]))
-        finished = self.partial = {}
-        total = 0.0
+        attempts = _attempts(cases, recall)
+        await self._carry_out(attempts, phase)
+        return list(map(self._episode, attempts))
 
-        async def work(job: tuple[int, Case, int]) -> Episode:
-            nonlocal total
-            position, case, copy = job
-            episode = finished[position] = await self._episode(case, copy, recall(case.input))
-            total += episode.score
-            self._run.emit(CaseScored(phase, len(finished), len(cases), total / len(finished)))
-            return episode
+    async def attempt_both(
+        self, cases: Sequence[Case], before: Recall, after: Recall, phase: str
+    ) -> list[tuple[Episode, Episode]]:
+        """Each case with two sets of lessons, back to back and in either order.
 
-        return await parallel_map(work, jobs, self._jobs, drain_on=BudgetExhausted)
+        One side after the other would credit the lessons with whatever changed in between.
+        """
+        pairs = list(zip(_attempts(cases, before), _attempts(cases, after), strict=True))
+        if self._interleave:
+            ordered = (pair if int(pair[0].case.key[-1], 16) % 2 else pair[::-1] for pair in pairs)
+            await self._carry_out([one for pair in ordered for one in pair], f"{phase}, both ways")
+        else:
+            await self._carry_out([old for old, _ in pairs], f"{phase}, before")
+            await self._carry_out([new for _, new in pairs], f"{phase}, after")
+        return [(self._episode(old), self._episode(new)) for old, new in pairs]
 
-    async def _episode(self, case: Case, copy: int, guidance: Guidance) -> Episode:
-        # `copy` keeps the repeats of one input independent.
-        seen = [case.input, copy, [lesson.always for lesson in guidance.lessons], str(guidance)]
-        wanted = [case.expected, dict(case.extra)]
-        if (key := digest(seen, wanted)) not in self._outcomes:
-            answer = await answer_once(self._run, self._agent, case.input, guidance, seen)
-            verdict = {"score": 0.0, "feedback": answer["error"]}
-            if answer["error"] is None:
-                identity = ["score", seen, wanted, answer["output"]]
-                verdict = await self._run.once(
-                    identity, lambda: self._score(case, answer["output"]), share=self._scorer.identity
-                )
-            self._outcomes[key] = answer | verdict
-        outcome = self._outcomes[key]
+    def finished(self, cases: Sequence[Case], recall: Recall) -> dict[int, Episode]:
+        """By position, the episodes that there are after the budget has ended an `attempt`."""
+        attempts = enumerate(_attempts(cases, recall))
+        return {place: self._episode(one) for place, one in attempts if one.key in self._outcomes}
+
+    async def _carry_out(self, attempts: Sequence[_Attempt], phase: str) -> None:
+        distinct = list({attempt.key: attempt for attempt in attempts}.values())
+        done, total = 0, 0.0
+
+        async def work(attempt: _Attempt) -> None:
+            nonlocal done, total
+            if attempt.key not in self._outcomes:
+                self._outcomes[attempt.key] = await self._outcome(attempt)
+            done, total = done + 1, total + self._outcomes[attempt.key]["score"]
+            self._run.emit(CaseScored(phase, done, len(distinct), total / done))
+
+        await parallel_map(work, distinct, self._jobs, drain_on=BudgetExhausted)
+
+    async def _outcome(self, attempt: _Attempt) -> dict[str, Json]:
+        case = attempt.case
+        try:
+            answer = await answer_once(self._run, self._agent, case.input, attempt.guidance, attempt.seen)
+        except Fault as fault:
+            raise Fault(f'{fault} The case was "{one_line(mask(as_text(case.input)), 60)}".') from fault
+        if error := answer["error"]:
+            if self.first_error is None:
+                self.first_error = error
+                self._run.emit(Caution(f"A case got no answer, and any such case scores 0. {error}"))
+            return answer | {"score": 0.0, "feedback": error}
+        self.answered += 1
+
+        async def score() -> Json:
+            value, feedback = await self._scorer.score(case, answer["output"])
+            return {"score": value, "feedback": mask(feedback)}
+
+        identity = ["score", attempt.key, answer["output"]]
+        return answer | dict(await self._run.once(identity, score, share=self._scorer.identity))
+
+    def _episode(self, attempt: _Attempt) -> Episode:
+        outcome, case = self._outcomes[attempt.key], attempt.case
         fields: dict[str, Json] = outcome | {"steps": tuple(outcome["steps"])}
-        return Episode(case.input, expected=case.expected, lessons=tuple(guidance.ids), **fields)
+        return Episode(case.input, expected=case.expected, lessons=tuple(attempt.guidance.ids), **fields)
 
-    async def _score(self, case: Case, output: Json) -> Json:
-        value, feedback = await self._scorer.score(case, output)
-        return {"score": value, "feedback": mask(feedback)}
+
+def _attempts(cases: Sequence[Case], recall: Recall) -> list[_Attempt]:
+    copies: Counter[str] = Counter()
+    attempts = []
+    for case in cases:
+        copies[asked := digest(case.input)] += 1
+        attempts.append(_Attempt(case, recall(case.input), copies[asked]))
+    return attempts
 
 
 async def answer_once(
@@ -77,14 +134,10 @@ async def answer_once(
     """The agent's `output`, `steps` and `error`, journalled apart from the score that follows."""
 
     async def answer() -> Json:
-        run.budget.check()
         try:
-            reply = await agent.answer(input, guidance)
+            reply = await metered_answer(run, "agent", agent, input, guidance)
         except AgentFailed as failure:
             return {"output": None, "steps": [], "error": str(failure)}
-        if isinstance(reply.usage, Usage):
-            run.spend("agent", reply.usage)
-            run.budget.expect_reports()
         return {"output": reply.output, "steps": mask_data(reply.steps), "error": None}
 
     run.unmetered |= agent.identity is None

@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from hardwon.agents.faults import is_provider_fault
 from hardwon.agents.imports import describe, import_object, spec_of
 from hardwon.core.data import Json, as_text, digest
 from hardwon.core.errors import Fault, InputError, UnusableReply
@@ -15,7 +16,7 @@ from hardwon.core.masking import mask
 from hardwon.core.tasks import call_function
 from hardwon.core.text import count, one_line
 from hardwon.evaluation.cases.case import Case
-from hardwon.evaluation.matching import MATCHERS, Score, default_matcher, is_structured, last_number
+from hardwon.evaluation.matching import MATCHERS, Score, default_matcher, is_number, is_structured
 from hardwon.models.client import ModelClient
 from hardwon.models.prompts import load_prompt
 from hardwon.sandbox.process import run_command
@@ -48,7 +49,7 @@ def choose_scorer(spec: object, cases: Sequence[Case]) -> object:
     if isinstance(spec, str) and spec in MATCHERS:
         _require(cases, spec, "an expected answer", lambda value: value is not None and value != "")
         if spec == "number":
-            _require(cases, spec, "an expected number", lambda value: last_number(value) is not None)
+            _require(cases, spec, "an expected number (with commas only between thousands)", is_number)
         if spec == "json":
             _require(cases, spec, "an expected JSON object or list", is_structured)
     elif not callable(spec):
@@ -83,7 +84,9 @@ def _judge(rubric: str, model: ModelClient) -> Scorer:
         try:
             grade = await model.typed(prompt.render(rubric=rubric, case=case, output=output), Grade)
         except UnusableReply as error:
-            raise Fault(f"{error} Name a stronger model with --role judge=SPEC.") from error
+            raise Fault(
+                f"{error} If that goes on, start a new run with a stronger --role judge=SPEC."
+            ) from error
         return Score(grade.score, grade.feedback)
 
     return Scorer(score, digest(model.spec.identity, rubric, prompt.hash) if model.spec.repeatable else None)
@@ -93,9 +96,9 @@ def _python(function: Any, spec: str) -> Scorer:
     async def score(case: Case, output: Json) -> Score:
         try:
             returned = await call_function(function, copy.deepcopy(case), copy.deepcopy(output))
-        except Fault:
-            raise
         except (Exception, SystemExit) as error:
+            if is_provider_fault(error):
+                raise Fault(f"The scorer's provider failed: {describe(error)}") from error
             raise _broken(spec, case, f"raised {describe(error)}") from error
         if isinstance(returned, dict):
             returned = returned.get("score"), returned.get("feedback")

@@ -1,10 +1,11 @@
 """Telling a provider's passing trouble from what no retry will mend."""
 
 import re
+from collections.abc import Sequence
 
 from pydantic_ai import exceptions
 
-from hardwon.core.masking import mask
+from hardwon.core.masking import MASK, mask
 from hardwon.core.text import one_line
 from hardwon.models.exchange import FailedRequest
 
@@ -16,17 +17,19 @@ _HINTS = {
 }
 
 
-def classify(error: Exception) -> FailedRequest:
+def classify(error: Exception, secrets: Sequence[str]) -> FailedRequest:
     if isinstance(error, exceptions.ModelConnectionError):
         arrived = error.phase not in ("pool", "connect")
         what = "the connection broke or timed out" if arrived else "nothing answers at that address"
-        return FailedRequest(f"{what} ({_said(error.message)})", "retry", arrived=arrived)
+        return FailedRequest(f"{what} ({_said(error.message, secrets)})", "retry", arrived=arrived)
     if not isinstance(error, exceptions.ModelAPIError):
         garbled = isinstance(error, exceptions.UnexpectedModelBehavior)
-        return FailedRequest(f"{type(error).__name__}: {_said(error)}", "retry" if garbled else "stop")
+        return FailedRequest(
+            f"{type(error).__name__}: {_said(error, secrets)}", "retry" if garbled else "stop"
+        )
     status = error.status_code if isinstance(error, exceptions.ModelHTTPError) else None
     body = error.body.get("message", error.body) if isinstance(error.body, dict) else error.body
-    said = f"HTTP {status}: {_said(body)}" if status else _said(error.message)
+    said = f"HTTP {status}: {_said(body, secrets)}" if status else _said(error.message, secrets)
     if (
         isinstance(error, exceptions.ModelQuotaExceededError)
         or status == 402
@@ -55,5 +58,8 @@ def _wait(error: exceptions.ModelAPIError) -> float | None:
     )
 
 
-def _said(message: object) -> str:
-    return one_line(mask(str(message)), 400).rstrip(".")
+def _said(message: object, secrets: Sequence[str]) -> str:
+    text = str(message)
+    for secret in secrets:
+        text = text.replace(secret, MASK)
+    return one_line(mask(text), 400).rstrip(".")

@@ -18,7 +18,7 @@ from hardwon.models.connect import connect
 from hardwon.models.exchange import FailedRequest, Prompt, Request, Response
 from hardwon.models.failures import classify
 from hardwon.models.quirks import Quirk, Quirks, is_about_size
-from hardwon.models.specs import ModelSpec
+from hardwon.models.specs import MOVABLE, ModelSpec
 
 Typing = Literal["native", "tool", "prompted"]
 
@@ -64,7 +64,7 @@ class ProviderBackend:
         except exceptions.ContentFilterError:
             return Response("", Usage(1, cost=self.price(0, 0)), _UNFINISHED["content_filter"])
         except Exception as error:
-            raise self._adapt(error, settings, typing, quirks) or classify(error) from error
+            raise self._adapt(error, settings, typing, quirks) or classify(error, self._secrets()) from error
         used = response.usage
         usage = Usage(1, used.input_tokens, used.output_tokens, self._price(used))
         return Response(_text(response), usage, _UNFINISHED.get(response.finish_reason or ""))
@@ -77,6 +77,13 @@ class ProviderBackend:
         if renamed not in self._models:
             self._models[renamed] = self._connect(other_limit_name=renamed)
         return self._models[renamed]
+
+    def _secrets(self) -> list[str]:
+        """What a server might repeat in an error, and no pattern would recognise."""
+        key = getattr(getattr(self._model(), "client", None), "api_key", None)
+        return [
+            text for text in (key, *self._spec.headers.values()) if isinstance(text, str) and len(text) > 7
+        ]
 
     def _typing(self, model: Model) -> Typing:
         if model.profile.get("supports_json_schema_output") and "no schema" not in self._quirks.known:
@@ -101,9 +108,7 @@ class ProviderBackend:
             # Each conversation is a one-off, so caching past the stable start would only cost more.
             "cache": {"messages": False} if spec.at_home or spec.provider == "anthropic" else None,
             # The SDKs retry unseen, past the budget. Our own clients have that switched off already.
-            "max_retries": None
-            if getattr(getattr(self._model(), "client", None), "max_retries", 1) == 0
-            else 0,
+            "max_retries": None if spec.instance is None and spec.provider in ("local", *MOVABLE) else 0,
         }
         chosen = (
             (spec.instance.settings or {}).keys() - {"max_tokens", "max_retries"} if spec.instance else ()
@@ -130,7 +135,7 @@ class ProviderBackend:
             self._ceiling = min(self._ceiling, settings["max_tokens"] // 2)
         else:
             return None
-        return FailedRequest(complaint, "resend")
+        return FailedRequest("it refused one setting after another", "resend")
 
     def _price(self, usage: RequestUsage) -> float | None:
         spec = self._spec

@@ -20,6 +20,8 @@ class Rejection:
     reason: str
     key: str | None = None
     """The delta's key, if the same delta is never to be tried again."""
+    setup: str | None = None
+    """A hash of the setup under which it was rejected, and beyond which that says nothing."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,9 @@ class Memory:
     def keep_rejections(self, rejections: Iterable[Rejection]) -> None:
         for rejection in rejections:
             body = json.dumps(asdict(rejection))
-            self._insert("rejections", rejection.key or body, self._run, body)
+            self._insert(
+                "rejections", f"{rejection.key}/{rejection.setup}" if rejection.key else body, self._run, body
+            )
 
     def reviews(self) -> list[Review]:
         """Oldest first."""

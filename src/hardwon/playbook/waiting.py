@@ -1,7 +1,6 @@
 """Drafts that did not go live: they wait for a person, or for more cases."""
 
 import json
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from hardwon.core.data import Json
@@ -14,6 +13,8 @@ class WaitingDraft:
     run: str
     base: int
     """The version that it was made from and tested on."""
+    passed: bool
+    """Whether the gate found it better, and only --no-commit or a moved playbook kept it back."""
     setup: dict[str, Json]
     deltas: tuple[Delta, ...]
 
@@ -26,21 +27,23 @@ class WaitingDrafts:
     def all(self) -> list[WaitingDraft]:
         """Oldest first, each without the deltas that a person has since settled or overtaken."""
         rows = self._database.rows(
-            "SELECT run, base, setup, deltas FROM drafts WHERE playbook = ? ORDER BY rowid",
+            "SELECT run, base, passed, setup, deltas FROM drafts WHERE playbook = ? ORDER BY rowid",
             self._shelf.number,
         )
         drafts = [
-            WaitingDraft(run, base, json.loads(setup), tuple(map(Delta.from_json, json.loads(deltas))))
-            for run, base, setup, deltas in rows
+            WaitingDraft(
+                run, base, bool(passed), json.loads(setup), tuple(map(Delta.from_json, json.loads(deltas)))
+            )
+            for run, base, passed, setup, deltas in rows
         ]
         pending = [replace(draft, deltas=tuple(filter(self._still_open, draft.deltas))) for draft in drafts]
         return [draft for draft in pending if draft.deltas]
 
-    def keep(self, run: str, base: int, setup: dict[str, Json], deltas: Sequence[Delta]) -> None:
+    def keep(self, draft: WaitingDraft) -> None:
         self._database.write(
-            "INSERT OR REPLACE INTO drafts VALUES (?, ?, ?, ?, ?)",
-            *(self._shelf.number, run, base, json.dumps(setup)),
-            json.dumps([delta.to_json() for delta in deltas]),
+            "INSERT OR REPLACE INTO drafts VALUES (?, ?, ?, ?, ?, ?)",
+            *(self._shelf.number, draft.run, draft.base, draft.passed, json.dumps(draft.setup)),
+            json.dumps([delta.to_json() for delta in draft.deltas]),
         )
 
     def close(self, run: str) -> None:

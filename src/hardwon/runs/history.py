@@ -12,7 +12,7 @@ from hardwon.core.text import well_formed
 from hardwon.core.usage import NOTHING, Usage
 from hardwon.state.database import Database
 
-_COLUMNS = "id, command, playbook, status, started, seconds, inputs, setup, result"
+_COLUMNS = "id, command, playbook, status, started, seconds, inputs, setup, options, result"
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,8 @@ class StoredRun:
     inputs: dict[str, str]
     """A hash of each thing that has to stay the same for the run to resume."""
     setup: dict[str, Json]
+    options: dict[str, Json]
+    """Its limits and the like, which a resume keeps unless it is given others."""
     result: Json
 
 

@@ -6,7 +6,11 @@ from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 
 from hardwon.core.data import Json, digest
-from hardwon.state.database import Database
+from hardwon.core.errors import Fault
+from hardwon.state.database import Database, now
+
+_REUSE_SECONDS = 7 * 24 * 3600
+"""The model behind a name can change, and an old answer would then credit that change to the lessons."""
 
 _enclosing_step: ContextVar[str] = ContextVar("enclosing_step", default="")
 
@@ -30,26 +34,35 @@ class Journal:
         the order in which parallel steps finish does not matter, and repeats stay independent samples.
         `share` is a hash of all else that the result depends on. Given one, later runs reuse the result.
         """
-        name = digest(_enclosing_step.get(), identity)
+        name = f"{_enclosing_step.get()}/{digest(identity)}"
         self._repeats[name] += 1
         key = f"{name}.{self._repeats[name]}"
         stored = self._database.value("SELECT value FROM journal WHERE run = ? AND key = ?", self._run, key)
         if stored is None:
             shared_key = digest(self._playbook, share, identity) if share else None
-            stored = self._from_earlier_run(shared_key) or json.dumps(await self._inside(key, work))
-            self._database.write(
-                "INSERT INTO journal VALUES (?, ?, ?, ?)", self._run, key, shared_key, stored
-            )
+            if stored := self._from_earlier_run(shared_key):
+                shared_key = None  # Only the original is shared, so that reuse does not keep it young.
+            else:
+                stored = json.dumps(await self._inside(key, work))
+            row = self._run, key, shared_key, now(), stored
+            self._database.write("INSERT INTO journal VALUES (?, ?, ?, ?, ?)", *row)
         # Always through JSON, so that a fresh result is exactly what its replay will be.
         return json.loads(stored)
+
+    def forget(self, step: str = "") -> None:
+        """Drop the steps inside `step`; by default, all of this run's."""
+        self._database.write(
+            "DELETE FROM journal WHERE run = ? AND key BETWEEN ? AND ?", self._run, f"{step}/", f"{step}/~"
+        )
 
     def _from_earlier_run(self, shared_key: str | None) -> str | None:
         if shared_key is None or not self._reuse:
             return None
         stored: str | None = self._database.value(
-            "SELECT value FROM journal WHERE shared_key = ? AND run != ? ORDER BY rowid DESC LIMIT 1",
+            "SELECT value FROM journal WHERE shared_key = ? AND run != ? AND at > ? ORDER BY rowid DESC",
             shared_key,
             self._run,
+            now(-_REUSE_SECONDS),
         )
         self.reused += stored is not None
         return stored
@@ -58,5 +71,8 @@ class Journal:
         token = _enclosing_step.set(key)
         try:
             return await work()
+        except Fault:  # Replaying the replies that led to it would only fail in the same way.
+            self.forget(key)
+            raise
         finally:
             _enclosing_step.reset(token)

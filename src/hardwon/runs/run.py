@@ -33,6 +33,7 @@ class RunRequest:
     inputs: Mapping[str, Json] = field(default_factory=dict)
     """By name, all that has to stay the same for the run to resume. Only hashes are stored."""
     setup: Mapping[str, Json] = field(default_factory=dict)
+    options: Mapping[str, Json] = field(default_factory=dict)
     limits: Limits = field(default_factory=Limits)
     resume: StoredRun | None = None
     reuse: bool = True
@@ -84,14 +85,17 @@ class Run:
 
     def emit(self, event: Event) -> None:
         if event.stored:
-            message = well_formed(mask(str(event)))
-            self.database.write("INSERT INTO events VALUES (?, ?, ?, ?)", self.id, now(), event.kind, message)
+            self._store(event.kind, str(event))
         self._tell(event)
 
     def finish(self, result: Json, *, status: str = "done") -> None:
         """Store the result. Inside `database.writing()`, it lands together with the run's other writes."""
         self._set_status(status)
         self.database.write("UPDATE runs SET result = ? WHERE id = ?", json.dumps(mask_data(result)), self.id)
+
+    def _store(self, kind: str, message: str) -> None:
+        safe = well_formed(mask(message))
+        self.database.write("INSERT INTO events VALUES (?, ?, ?, ?)", self.id, now(), kind, safe)
 
     def _set_status(self, status: str) -> None:
         self.status = status
@@ -141,10 +145,10 @@ async def open_run(database: Database, request: RunRequest) -> AsyncIterator[Run
         with database.writing():
             stack.enter_context(RunLock(database, run.id))
             database.write(
-                "INSERT INTO runs VALUES (?, ?, ?, 'running', ?, 0, ?, ?, NULL) "
-                "ON CONFLICT (id) DO UPDATE SET status = 'running' WHERE status != 'done'",
+                "INSERT INTO runs VALUES (?, ?, ?, 'running', ?, 0, ?, ?, ?, NULL) ON CONFLICT (id) "
+                "DO UPDATE SET status = 'running', options = excluded.options WHERE status != 'done'",
                 *(run.id, request.command, request.playbook, now()),
-                *(json.dumps(inputs), json.dumps(request.setup)),
+                *(json.dumps(inputs), json.dumps(request.setup), json.dumps(request.options)),
             )
         try:
             run.emit(RunStarted(run.id, request.command, request.resume is not None))
@@ -154,6 +158,8 @@ async def open_run(database: Database, request: RunRequest) -> AsyncIterator[Run
                 error.run = run.id
             with contextlib.suppress(Fault):
                 run._set_status(_status_after(error))
+                if isinstance(error, HardwonError):
+                    run._store("error", str(error))
             raise
         finally:
             await run._close()

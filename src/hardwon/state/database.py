@@ -25,9 +25,9 @@ _REMEDIES = {
 }
 
 
-def now() -> str:
-    """The time as it is stored: UTC, to the second."""
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+def now(offset: float = 0) -> str:
+    """The time, `offset` seconds on, as it is stored: UTC, to the second."""
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() + offset))
 
 
 class Database:

@@ -30,7 +30,7 @@ CREATE TABLE versions (
     PRIMARY KEY (playbook, number)
 );
 CREATE TABLE drafts (
-    playbook INTEGER NOT NULL, run TEXT NOT NULL, base INTEGER NOT NULL,
+    playbook INTEGER NOT NULL, run TEXT NOT NULL, base INTEGER NOT NULL, passed INTEGER NOT NULL,
     setup TEXT NOT NULL, deltas TEXT NOT NULL,
     PRIMARY KEY (playbook, run)
 );
@@ -49,10 +49,11 @@ CREATE TABLE case_uses (
 ) WITHOUT ROWID;
 CREATE TABLE runs (
     id TEXT PRIMARY KEY, command TEXT NOT NULL, playbook TEXT NOT NULL, status TEXT NOT NULL,
-    started TEXT NOT NULL, seconds REAL NOT NULL, inputs TEXT NOT NULL, setup TEXT NOT NULL, result TEXT
+    started TEXT NOT NULL, seconds REAL NOT NULL, inputs TEXT NOT NULL, setup TEXT NOT NULL,
+    options TEXT NOT NULL, result TEXT
 );
 CREATE TABLE journal (
-    run TEXT NOT NULL, key TEXT NOT NULL, shared_key TEXT, value TEXT NOT NULL,
+    run TEXT NOT NULL, key TEXT NOT NULL, shared_key TEXT, at TEXT NOT NULL, value TEXT NOT NULL,
     PRIMARY KEY (run, key)
 );
 CREATE INDEX journal_shared ON journal (shared_key) WHERE shared_key IS NOT NULL;

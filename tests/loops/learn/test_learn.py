@@ -1,4 +1,6 @@
 import random
+import time
+from pathlib import Path
 
 import pytest
 from support.world import DESKS, inputs_in, proposal, route, rule, tickets
@@ -218,3 +220,61 @@ def test_lessons_that_do_nothing_are_rarely_called_better(world, online):
     reports = [world.learn(playbook=f"p{n}", online=online, **options) for n in range(20)]
     assert sum(report.test is not None for report in reports) >= 10
     assert sum(report.verdict == "better" for report in reports) <= 1
+
+
+def test_online_a_late_harmful_lesson_does_not_ride_in_on_earlier_gains(world, playbook):
+    normal = world.generator
+    cases = [case for case in tickets(train=80) if "invoice" not in case["input"]][:64]
+    cases[50] = {"input": "invoice late", "expected": "grey"}
+    world.generator = lambda seen: (
+        {"proposals": [proposal(1, "Always answer 0.", True)]}
+        if "invoice late" in seen.last
+        else normal(seen)
+    )
+    assert world.learn(cases, online=True, examples="none").committed
+    assert tactics(playbook, "proven") == {rule("login"), rule("parcel")}
+
+
+def test_an_agent_that_improves_by_itself_is_not_credited_to_the_lessons(world):
+    tested = []
+
+    def agent(text, guidance):
+        tested.extend([text] if int(text.split()[-1]) >= 24 else [])
+        return DESKS[text.split()[0]] if len(tested) > 16 else "wrong"
+
+    report = world.learn(agent=agent)
+    assert (report.verdict, report.test.before, report.test.after) == ("undecided", 0.5, 0.5)
+
+
+def test_an_agent_that_never_answers_is_a_fault_and_not_a_result(world, playbook):
+    agent = "cmd:test -e mended && echo blue || { echo no route to host >&2; exit 7; }"
+    with pytest.raises(hardwon.Fault, match=r"no case at all.*no route to host"):
+        world.learn(agent=agent)
+    assert playbook.lessons() == []
+    Path("mended").touch()
+    assert world.learn(resume="last").test.before == 0.25
+
+
+def test_a_draft_that_passed_is_not_taken_apart_by_a_later_run(world, playbook):
+    held = world.learn(commit=False)
+    world.learn([{"input": "login other", "expected": "blue", "split": "validation"}])
+    assert [lesson.id for lesson in playbook.accept_draft(held.run)] == held.added
+
+
+def test_the_first_setup_is_remembered_beside_a_persons_lessons(world, playbook):
+    playbook.add("Be brief.")
+    playbook.accept(*world.learn(tickets(test=2)).added)
+    assert hardwon.ask("login").output == "green"
+
+
+def test_new_instructions_and_cases_do_not_inherit_an_agent_or_a_default_scorer(world):
+    world.learn(agent=route)
+    report = world.learn([{"input": "login", "expected": {"desk": "green"}, "split": "train"}])
+    assert (report.scorer, len(world.asked("agent"))) == ("json", 1)
+
+
+def test_answers_are_not_reused_for_ever(world, monkeypatch):
+    world.learn()
+    later = time.time() + 8 * 24 * 3600
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert hardwon.evaluate(tickets(), split="test").usage.calls == 16

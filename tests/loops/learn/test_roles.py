@@ -185,3 +185,20 @@ def test_half_an_emoji_from_a_model_is_stored_safely(world, playbook):
     world.generator = lambda seen: {"proposals": [proposal(1, "Smile \ud83d at every ticket.")]}
     world.learn(examples="none")
     assert [lesson.tactic for lesson in playbook.lessons()] == ["Smile \ufffd at every ticket."]
+
+
+def test_a_rejection_does_not_outlive_the_setup_that_made_it(world):
+    normal = world.reflector
+    world.reflector = lambda seen: {
+        "reviews": [{"lesson": n, "rating": "drop"} for n, _, _ in lessons_in(seen)]
+    }
+    rejections(world)
+    world.reflector = normal
+    assert rejections(world)[0].added == []
+    assert rejections(world, roles={"reflector": "openai:stronger"})[0].committed
+
+
+def test_examples_none_refuses_a_short_input_quoted_whole(world):
+    world.generator = lambda seen: {"proposals": [proposal(1, f"Mind {inputs_in(seen)[0]}.")]}
+    _, reasons = rejections(world, cases=[case | {"input": case["input"] + " 0770"} for case in tickets()])
+    assert set(reasons) == {"it quotes a case"}

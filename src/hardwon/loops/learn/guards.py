@@ -6,7 +6,7 @@ from dataclasses import replace
 from hardwon.core.data import Input, normalise, words_of
 from hardwon.core.text import estimate_tokens, one_line
 from hardwon.playbook.draft import Draft
-from hardwon.playbook.lesson import Delta, Lesson
+from hardwon.playbook.lesson import FOLLOW_EXAMPLE, Delta, Lesson
 from hardwon.playbook.memory import Rejection
 from hardwon.runs.events import DeltaRejected, Event
 
@@ -17,23 +17,25 @@ _LEAST_KEPT = 0.5
 """The share of a tactic's length that its edits must leave."""
 _MOST_REMOVED = 0.25
 _LONGEST_QUOTE = 40
+_SHORTEST_PRIVATE = 15
 _HARMFUL_SHOWN = 5
 
 
 class Guards:
-    def __init__(self, earlier: Iterable[Rejection], emit: Callable[[Event], None]) -> None:
+    def __init__(self, earlier: Iterable[Rejection], setup: str, emit: Callable[[Event], None]) -> None:
         self.rejections: list[Rejection] = []
         """Those of this run."""
         self.private: Sequence[Input] = ()
         """Inputs that no tactic may quote at length."""
-        self._barred = {rejection.key: rejection for rejection in earlier if rejection.key}
+        self._barred = {one.key: one for one in earlier if one.key and one.setup in (None, setup)}
+        self._setup = setup
         self._emit = emit
 
     @property
     def harmful(self) -> list[str]:
         """The latest tactics that were shown to harm, for the Generator to steer clear of."""
         tactics = [r.tactic for r in self._barred.values() if r.reason == HARMFUL and r.op != "remove"]
-        return list(dict.fromkeys(tactics))[-_HARMFUL_SHOWN:]
+        return [tactic for tactic in dict.fromkeys(tactics) if tactic != FOLLOW_EXAMPLE][-_HARMFUL_SHOWN:]
 
     def admit(self, deltas: Sequence[Delta], draft: Draft) -> Draft:
         """The draft with all of these deltas, or as it was if any is refused."""
@@ -57,13 +59,13 @@ class Guards:
         return replace(proposal, tactic=tactic) if tactic and not _guts(proposal.tactic, tactic) else proposal
 
     def bar(self, delta: Delta, reason: str) -> None:
-        """Reject a delta for good: neither this run nor a later one tries it again."""
+        """Reject a delta for good: no run with this setup tries it again."""
         self.reject(delta.op, delta.after.tactic, reason, delta.key)
 
     def reject(self, op: str, tactic: str, reason: str, key: str | None = None) -> None:
         # A tactic that was refused for quoting a case must not be kept here instead.
         rejection = Rejection(
-            op, "(withheld)" if self._quotes(tactic) else one_line(tactic, 300), reason, key
+            op, "(withheld)" if self._quotes(tactic) else one_line(tactic, 300), reason, key, self._setup
         )
         self.rejections.append(rejection)
         if key:
@@ -90,8 +92,9 @@ class Guards:
     def _quotes(self, tactic: str) -> bool:
         text = normalise(tactic)
         pieces = [text[start : start + _LONGEST_QUOTE] for start in range(len(text) - _LONGEST_QUOTE + 1)]
-        inputs = (normalise(words_of(input)) for input in self.private)
-        return any(piece in input for input in inputs for piece in pieces)
+        inputs = [normalise(words_of(input)) for input in self.private]
+        whole = any(input in text for input in inputs if len(input) >= _SHORTEST_PRIVATE)
+        return whole or any(piece in input for input in inputs for piece in pieces)
 
 
 def _guts(old: str, new: str) -> bool:

@@ -41,7 +41,7 @@ class Job:
             waiting = count(len(start.carried), "waiting delta")
             run.emit(Notice(f"Building on the {waiting} of run {start.carried_from}."))
         memory = Memory(self.shelf, run.id)
-        teacher = Teacher(run, models, self.setup["instructions"] or "", self.method, start)
+        teacher = Teacher(run, models, self.setup, self.method, start)
         learning = Learning(run, runner, teacher, self.method, memory)
         outcome = await learning.on(self.plan.splits)
         report = self._report(learning, outcome)
@@ -74,6 +74,7 @@ class Job:
             scorer=self.setup["score"],
             rejected=len(guards.rejections),
             skipped=learning.teacher.skipped,
+            reused=learning.run.journal.reused,
             stopped=outcome.stopped,
             next="",
         )

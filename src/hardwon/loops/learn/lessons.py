@@ -51,10 +51,14 @@ class LessonMaker:
         return replace(lesson, always=fits and novel)
 
     def _example(self, episode: Episode) -> Example | None:
-        if not self.with_examples or episode.expected is None:
+        # An answer is shown whole or not at all: a masked or clipped one would teach just that.
+        if (
+            not self.with_examples
+            or episode.expected is None
+            or mask_data(episode.expected) != episode.expected
+        ):
             return None
-        example = Example(mask_data(episode.input), mask_data(episode.expected))
-        # One that is too long is left out, because a clipped example would teach clipped answers.
+        example = Example(mask_data(episode.input), episode.expected)
         size = estimate_tokens(as_text(example.input) + as_text(example.output))
         return example if size <= _LARGEST_EXAMPLE else None
 

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from hardwon.core.data import Json
-from hardwon.core.errors import BudgetExhausted
+from hardwon.core.errors import BudgetExhausted, Fault
 from hardwon.evaluation.cases.case import Case
 from hardwon.evaluation.cases.splits import Splits, marks
 from hardwon.evaluation.runner import Runner
 from hardwon.loops.learn.method import Method
-from hardwon.loops.learn.pairs import Pair, attempt_both, with_counts
+from hardwon.loops.learn.pairs import Pair, attempt_both, net_harmful, with_counts
 from hardwon.loops.learn.selection import Selection
 from hardwon.loops.learn.teacher import Teacher
 from hardwon.playbook.draft import Draft
@@ -53,6 +53,7 @@ class Learning:
         await self._train(splits.train)
         await self._end_phase("training")
         draft = self._chosen = await self._validate(splits.validation)
+        self._require_a_working_agent()
         await self._end_phase("validation")
         pairs = await self._test(draft, splits.test) if draft else []
         await self._end_phase("test")
@@ -83,15 +84,28 @@ class Learning:
         """Each window is answered both ways before anything is learned from it."""
         counted = {id(case) for case in splits.test}
         windows = self.method.windows(splits.train)
-        draft, pairs = self.teacher.both(), []
+        draft = self.teacher.both()
+        pairs: list[Pair] = []
+        record: list[Pair] = []
         for number, window in enumerate(windows, 1):
             draft = self.teacher.both()
             answered = await attempt_both(self.runner, window, draft, f"window {number}/{len(windows)}")
             pairs += [pair for pair in answered if id(pair.case) in counted]
             self._note_use("learning", window)
+            # The pairs of earlier, sounder drafts must not carry a late harmful delta through the gate.
+            self.teacher.drop(harmful := net_harmful(draft, record := record + answered))
+            draft = draft.without(*(delta.id for delta in harmful))
             await self.teacher.study([pair.after for pair in answered], finish=True)
+        self._require_a_working_agent()
         await self._end_phase("training")
         return Outcome(with_counts(draft, pairs), pairs, with_counts(self.teacher.both(), pairs))
+
+    def _require_a_working_agent(self) -> None:
+        if self.runner.first_error and not self.runner.answered:
+            self.run.journal.forget()  # So that a resume asks the mended agent, and replays no crash.
+            raise Fault(
+                f"The agent answered no case at all, so nothing was learned. {self.runner.first_error}"
+            )
 
     def _note_use(self, purpose: Purpose, cases: Sequence[Case]) -> None:
         """Before the use, so that a run that is killed in the middle of it still counts."""

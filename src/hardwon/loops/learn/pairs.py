@@ -29,9 +29,8 @@ class Pair:
 
 
 async def attempt_both(runner: Runner, cases: Sequence[Case], draft: Draft, phase: str) -> list[Pair]:
-    before = await runner.attempt(cases, Draft(draft.base).recall, f"{phase}, before")
-    after = await runner.attempt(cases, draft.recall, f"{phase}, after")
-    return [Pair(*three) for three in zip(cases, before, after, strict=True)]
+    episodes = await runner.attempt_both(cases, Draft(draft.base).recall, draft.recall, phase)
+    return [Pair(case, *both) for case, both in zip(cases, episodes, strict=True)]
 
 
 def gate(pairs: Sequence[Pair]) -> Gain:
@@ -41,6 +40,12 @@ def gate(pairs: Sequence[Pair]) -> Gain:
         [fmean(pair.before.score for pair in unit) for unit in grouped],
         [fmean(pair.after.score for pair in unit) for unit in grouped],
     )
+
+
+def net_harmful(draft: Draft, pairs: Sequence[Pair]) -> list[Delta]:
+    """The deltas under which cases lost more than they gained."""
+    deltas = draft.deltas.values()
+    return [delta for delta in deltas if sum(pair.gain for pair in pairs if pair.touched_by(delta)) < 0]
 
 
 def with_counts(draft: Draft, pairs: Sequence[Pair]) -> Draft:

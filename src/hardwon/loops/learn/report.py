@@ -37,6 +37,9 @@ class HeldOut:
     """The cases, with those that share an input or a group counted, and averaged, as one."""
     improved: int
     regressions: list[Regression]
+    errors_before: int
+    errors_after: int
+    """Cases that scored 0 because the agent gave no answer."""
     uses: int
     """How many runs have been judged on these cases, this one included."""
     more_cases: int | None
@@ -52,19 +55,15 @@ class HeldOut:
             for pair in sorted(pairs, key=lambda pair: pair.gain)
             if pair.gain < 0
         ]
-        improved = sum(pair.gain > 0 for pair in pairs)
-        more = gain.more_cases and math.ceil(gain.more_cases * len(pairs) / gain.n)
         return cls(
-            len(pairs),
-            gain.before,
-            gain.after,
-            gain.low,
-            gain.high,
-            gain.n,
-            improved,
-            regressions,
-            uses,
-            more,
+            *(len(pairs), gain.before, gain.after, gain.low, gain.high),
+            independent=gain.n,
+            improved=sum(pair.gain > 0 for pair in pairs),
+            regressions=regressions,
+            errors_before=sum(pair.before.error is not None for pair in pairs),
+            errors_after=sum(pair.after.error is not None for pair in pairs),
+            uses=uses,
+            more_cases=gain.more_cases and math.ceil(gain.more_cases * len(pairs) / gain.n),
         )
 
 
@@ -88,6 +87,8 @@ class LearnReport:
     """Deltas that a guard, the Reflector or held-out cases turned down."""
     skipped: int
     """Batches that were skipped because a role gave no usable reply."""
+    reused: int
+    """Answers and grades taken from earlier runs, because nothing that they depend on has changed."""
     stopped: str | None
     """Why the budget ended the run early, if it did."""
     next: str

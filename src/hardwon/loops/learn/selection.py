@@ -41,7 +41,8 @@ class Selection:
             }
             for name in [name for name, pairs in results.items() if _clearly_negative(_gains(pairs))]:
                 for delta in left[name].deltas.values():
-                    self._guards.bar(delta, HARMFUL)
+                    if not delta.after.example_only:  # A right answer is not made wrong by its company.
+                        self._guards.bar(delta, HARMFUL)
                 del results[name]
             if not results:
                 self.pairs = []

@@ -11,7 +11,7 @@ from hardwon.playbook.lesson import Delta, Lesson
 from hardwon.playbook.memory import Memory
 from hardwon.playbook.shelf import Shelf
 from hardwon.playbook.versions import Versions
-from hardwon.playbook.waiting import WaitingDrafts
+from hardwon.playbook.waiting import WaitingDraft, WaitingDrafts
 
 Fate = Literal["live", "rejected", "empty", "undecided", "held back", "overtaken"]
 """`held back` is --no-commit. `overtaken`: the playbook changed while the draft was being tested."""
@@ -28,20 +28,28 @@ class Settlement:
         """Call it inside `database.writing()`, so that nothing moves between the check and the commit."""
         fate = self._fate(outcome, verdict, commit)
         versions = Versions(self.shelf)
-        if fate == "live" or not any(lesson.live for lesson in self.shelf.all()):
-            Memory(self.shelf).keep_setup(self.setup)
+        memory, drafts = Memory(self.shelf), WaitingDrafts(self.shelf)
+        # A draft that passed the gate gives way only to one that goes live.
+        firm = fate != "live" and any(
+            one.passed for one in drafts.all() if one.run == self.start.carried_from
+        )
+        replacing = not outcome.stopped and not firm
+        if fate == "live" or not memory.setup() or not any(lesson.live for lesson in self.shelf.all()):
+            memory.keep_setup(self.setup)
         if fate == "live":
             proven = [delta.with_status("proven").after for delta in outcome.draft.deltas.values()]
             versions.commit(proven, "learn: passed the gate", self.run)
         waiting = [] if fate == "rejected" else self._left_to_wait(outcome, fate)
-        superseded = [] if outcome.stopped else self._superseded(waiting)
+        superseded = [] if outcome.stopped else self._superseded(waiting, replacing)
         versions.commit(
             [*(d.after for d in waiting if d.op == "add"), *superseded], "learn: proposals", self.run
         )
         base = versions.latest(live=True) if fate == "live" else outcome.draft.base.version
-        WaitingDrafts(self.shelf).keep(self.run, base, self.setup, waiting)
-        if self.start.carried_from and not outcome.stopped:
-            WaitingDrafts(self.shelf).close(self.start.carried_from)
+        drafts.keep(
+            WaitingDraft(self.run, base, fate in ("held back", "overtaken"), self.setup, tuple(waiting))
+        )
+        if self.start.carried_from and replacing:
+            drafts.close(self.start.carried_from)
         return fate
 
     def _fate(self, outcome: Outcome, verdict: Verdict, commit: bool) -> Fate:
@@ -69,9 +77,10 @@ class Settlement:
         later = [delta for delta in latest.deltas.values() if delta != tested.get(delta.id)]
         return [Delta(self.shelf.get(delta.id), delta.after) for delta in later]
 
-    def _superseded(self, waiting: list[Delta]) -> list[Lesson]:
+    def _superseded(self, waiting: list[Delta], replacing: bool) -> list[Lesson]:
         """Proposals that this run stored or took over, and then gave up."""
-        carried, kept = {delta.id for delta in self.start.carried}, {delta.id for delta in waiting}
+        carried = {delta.id for delta in self.start.carried if replacing}
+        kept = {delta.id for delta in waiting}
         return [
             replace(lesson, status="retired")
             for lesson in self.shelf.all()

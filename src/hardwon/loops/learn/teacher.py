@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 
+from hardwon.core.data import Json, digest
 from hardwon.core.episode import Episode
 from hardwon.core.errors import UnusableReply
 from hardwon.loops.learn.batch import Batch, Subject
 from hardwon.loops.learn.curator import Curator
 from hardwon.loops.learn.generator import Generator
-from hardwon.loops.learn.guards import Guards
+from hardwon.loops.learn.guards import HARMFUL, Guards
 from hardwon.loops.learn.lessons import LessonMaker
 from hardwon.loops.learn.method import Method
 from hardwon.loops.learn.reflector import Reflector
@@ -28,13 +29,19 @@ class Teacher:
     """
 
     def __init__(
-        self, run: Run, models: Mapping[str, ModelClient], instructions: str, method: Method, start: Start
+        self,
+        run: Run,
+        models: Mapping[str, ModelClient],
+        setup: dict[str, Json],
+        method: Method,
+        start: Start,
     ) -> None:
         self._run = run
         self._method = method
         self._earlier_reviews = start.reviews
         self._maker = LessonMaker(run.id, str(models["generator"].spec), method.examples != "none")
-        self.guards = Guards(start.rejections, run.emit)
+        self.guards = Guards(start.rejections, _scope(setup), run.emit)
+        instructions = setup["instructions"] or ""
         self._generator = Generator(models["generator"], instructions, self._maker)
         self._reflector = Reflector(models["reflector"], instructions)
         self._curator = Curator(models["curator"], self.guards, run.id)
@@ -58,6 +65,13 @@ class Teacher:
         """The curated draft, with the worked examples that it lacks."""
         shown = [delta.after.example for delta in self.curated.deltas.values()]
         return self.curated.apply(d for d in self.examples.deltas.values() if d.after.example not in shown)
+
+    def drop(self, deltas: Sequence[Delta]) -> None:
+        """Take harmful deltas out of both drafts, for good."""
+        for delta in deltas:
+            self.guards.bar(delta, HARMFUL)
+        ids = [delta.id for delta in deltas]
+        self.curated, self.examples = self.curated.without(*ids), self.examples.without(*ids)
 
     async def _learn(self, batch: Batch) -> None:
         draft = self.curated
@@ -99,6 +113,10 @@ class Teacher:
                 # A reason may quote a case, and reviews outlive the run.
                 reason = "" if self._method.examples == "none" else subject.reason
                 self.reviews.append(Review(subject.lesson.id, subject.rating, reason))
+
+
+def _scope(setup: dict[str, Json]) -> str:
+    return digest([setup.get(name) for name in ("instructions", "agent", "model", "roles", "score")])
 
 
 def _needs_decision(subject: Subject) -> bool:

@@ -1,0 +1,23 @@
+"""An agent's answer, within the run's budget."""
+
+from hardwon.agents.agent import Agent, Reply
+from hardwon.core.data import Input
+from hardwon.core.errors import InputError
+from hardwon.core.usage import Usage
+from hardwon.playbook.guidance import Guidance
+from hardwon.runs.run import Run
+
+
+async def metered_answer(run: Run, role: str, agent: Agent, input: Input, guidance: Guidance) -> Reply:
+    """A model reserves its own calls. An outside agent can only be checked before, and charged after."""
+    run.budget.check()
+    reply = await agent.answer(input, guidance)
+    if isinstance(reply.usage, Usage):
+        run.spend(role, reply.usage)
+        run.budget.expect_reports()
+        if reply.usage.cost is None and run.budget.limits.cost is not None:
+            raise InputError(
+                f"--max-cost needs a price, and the {role} reports tokens but no cost. Add `cost` to its "
+                "usage, or limit the run with --max-calls or --max-tokens instead."
+            )
+    return reply
