@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from hardwon.api.evaluating import evaluate as evaluate
     from hardwon.api.learning import alearn as alearn
     from hardwon.api.learning import learn as learn
+    from hardwon.api.refining import arefine as arefine
+    from hardwon.api.refining import refine as refine
     from hardwon.core.errors import BudgetExhausted as BudgetExhausted
     from hardwon.core.errors import Fault as Fault
     from hardwon.core.errors import HardwonError as HardwonError
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
     from hardwon.evaluation.report import Answer as Answer
     from hardwon.evaluation.report import EvalReport as EvalReport
     from hardwon.loops.learn.report import LearnReport as LearnReport
+    from hardwon.loops.refine.result import Refined as Refined
     from hardwon.playbook.guidance import Guidance as Guidance
     from hardwon.playbook.lesson import Example as Example
     from hardwon.playbook.lesson import Lesson as Lesson
@@ -38,12 +41,14 @@ _HOMES = {
     "api.asking": ["aask", "ask"],
     "api.evaluating": ["aevaluate", "evaluate"],
     "api.learning": ["alearn", "learn"],
+    "api.refining": ["arefine", "refine"],
     "core.errors": ["BudgetExhausted", "Fault", "HardwonError", "InputError"],
     "core.gate": ["Gain", "compare"],
     "core.usage": ["Usage"],
     "evaluation.cases.case": ["Case"],
     "evaluation.report": ["Answer", "EvalReport"],
     "loops.learn.report": ["LearnReport"],
+    "loops.refine.result": ["Refined"],
     "playbook.guidance": ["Guidance"],
     "playbook.lesson": ["Example", "Lesson"],
     "playbook.playbook": ["Playbook"],

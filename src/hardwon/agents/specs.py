@@ -20,3 +20,8 @@ def outside_agent(spec: object, timeout: float) -> Agent:
         f"Unknown agent {spec!r}. Give py:MODULE:NAME or cmd:COMMAND, or leave --agent out to use the model "
         "with --instructions."
     )
+
+
+def names_an_agent(given: object) -> bool:
+    """Where a role takes either instructions or an agent, whether `given` is the agent."""
+    return not isinstance(given, str) or given.startswith(("py:", "cmd:"))

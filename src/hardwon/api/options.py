@@ -20,12 +20,16 @@ class RunOptions(TypedDict, total=False):
     model: Any
     """A spec, or a pydantic-ai `Model`."""
     roles: Mapping[str, Any] | Sequence[str] | None
+    model_settings: Mapping[str, Any] | None
+    """pydantic-ai's, such as `temperature`, for every role."""
     base_url: str | None
     api_key_env: str | None
     max_calls: int | None
     max_tokens: int | None
     max_cost: float | str | None
     max_time: float | str | None
+    warn_at: float | str | None
+    """The share of a limit at which the budget warns."""
     timeout: float | str | None
     jobs: int | None
     seed: int | None

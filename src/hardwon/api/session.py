@@ -44,7 +44,8 @@ class Outlook:
 
 
 class Session:
-    def __init__(self, command: str, options: Mapping[str, Any]) -> None:
+    def __init__(self, command: str, options: Mapping[str, Any], *, remembering: bool = True) -> None:
+        """Without `remembering`, nothing defaults to what the playbook was learned with."""
         self.command = command
         self._options = options
         self._settings = Settings()
@@ -55,7 +56,8 @@ class Session:
         self.database = shelf_of(self.playbook).database
         resume = options.get("resume")
         self.resumed = History(self.database).find(resume, command, self.playbook.name) if resume else None
-        remembered = self.resumed.setup if self.resumed else Memory(shelf_of(self.playbook)).setup()
+        learned_with = Memory(shelf_of(self.playbook)).setup() if remembering else {}
+        remembered = self.resumed.setup if self.resumed else learned_with
         self.setup = Setup(self._settings, options, self._trusted(remembered), resuming=bool(self.resumed))
         self.specs: dict[str, ModelSpec] = {}
         self.kept: dict[str, Json] = dict(self.resumed.options) if self.resumed else {}
@@ -71,14 +73,17 @@ class Session:
         return self._settings.get(name, self._options.get(name))
 
     def cast(self, roles: Collection[str], known: Collection[str]) -> None:
-        self.specs = self.setup.models(roles, known)
+        settings = self._options.get("model_settings") or {}
+        self.specs = {
+            role: spec.with_settings(settings) for role, spec in self.setup.models(roles, known).items()
+        }
 
     @property
     def limits(self) -> Limits:
-        calls, *others = (self.kept.get(name) for name in _LIMITS)
+        calls, tokens, cost, time = (self.kept.get(name) for name in _LIMITS)
         if calls is None and any(spec.provider != "local" for spec in self.specs.values()):
             calls = DEFAULT_MAX_CALLS
-        return Limits(calls, *others)
+        return Limits(calls, tokens, cost, time, self.setting("warn_at") or Limits.warn_at)
 
     def describe_models(self) -> list[str]:
         roles: dict[str, list[str]] = {}

@@ -21,10 +21,11 @@ def command(text: str, no_playbook: bool, **options: Any) -> None:
     The instructions, agent and model default to those that the playbook was learned with.
     """
     from hardwon.api.asking import PreparedAsk
+    from hardwon.cli.progress import Log
     from hardwon.cli.running import carry_out
 
     as_json = options["as_json"]
-    answer = carry_out(lambda given: PreparedAsk(text, given, lessons=not no_playbook), options, terse=True)
+    answer = carry_out(lambda given: PreparedAsk(text, given, lessons=not no_playbook), options, Log())
     if as_json:
         say_json(asdict(answer))
     else:

@@ -30,13 +30,14 @@ def command(cases: str, split: Any, no_playbook: bool, fail_under: float | None,
     The instructions, agent, model and scorer default to those that the playbook was learned with.
     """
     from hardwon.api.evaluating import PreparedEval
+    from hardwon.cli.progress import ProgressLog
     from hardwon.cli.running import carry_out
 
     if fail_under is not None and not 0 <= fail_under <= 1:
         raise click.BadParameter("scores run from 0 to 1, so write 80% as 0.8.", param_hint="--fail-under")
     as_json = options["as_json"]
     report = carry_out(
-        lambda given: PreparedEval(cases, given, split=split, lessons=not no_playbook), options
+        lambda given: PreparedEval(cases, given, split=split, lessons=not no_playbook), options, ProgressLog()
     )
     if as_json:
         say_json(asdict(report))

@@ -44,11 +44,14 @@ def command(cases: str, no_commit: bool, **options: Any) -> None:
     CASES is a CSV, TSV, JSON, JSON Lines, YAML or xlsx file. Lessons go live only if the gain is shown.
     """
     from hardwon.api.learning import PreparedLearn
+    from hardwon.cli.progress import ProgressLog
     from hardwon.cli.running import carry_out
 
     as_json = options["as_json"]
     method = {name: options.pop(name) for name in ("online", "examples", "epochs", "batch_size")}
-    report = carry_out(lambda given: PreparedLearn(cases, given, commit=not no_commit, **method), options)
+    report = carry_out(
+        lambda given: PreparedLearn(cases, given, commit=not no_commit, **method), options, ProgressLog()
+    )
     if as_json:
         say_json(asdict(report))
     else:

@@ -90,6 +90,7 @@ def run_options(roles: str) -> Callable[[Command], Command]:
         click.option("--max-tokens", metavar="N", help="The run's tokens, in and out."),
         click.option("--max-cost", metavar="USD", help="The run's cost."),
         click.option("--max-time", metavar="TIME", help="The run's time: seconds, 15m or 2h."),
+        click.option("--warn-at", metavar="SHARE", help="Warn once at this share of a limit. [default: 0.8]"),
         click.option("--timeout", metavar="TIME", help="For one request, answer or score. [default: 10m]"),
         click.option(
             "--jobs", metavar="N", help="Cases at once. [default: 8; 1 for local or your own agent]"

@@ -1,4 +1,4 @@
-"""A run's events on stderr: a live bar in a terminal, and plain lines in a log."""
+"""A run's events on stderr."""
 
 import sys
 import time
@@ -14,18 +14,53 @@ from rich.progress import (
     TimeElapsedColumn,
 )
 
-from hardwon.cli.output import tell
+from hardwon.cli.output import brief, tell
 from hardwon.runs.events import CaseScored, DeltaRejected, Event, ModelCalled, RunStarted
 
 _QUIET_SECONDS = 10.0
 
 
-class ProgressLog:
-    """With `terse`, only warnings and waits are shown."""
+class Log:
+    """Only warnings and waits, for a command that should be quiet."""
 
-    def __init__(self, *, terse: bool = False) -> None:
-        self._terse = terse
+    def __init__(self) -> None:
         self._meta = click.get_current_context().meta
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        pass
+
+    def __call__(self, event: Event) -> None:
+        if isinstance(event, RunStarted):
+            self._meta["run"] = event.run
+        self._show(event)
+
+    def _show(self, event: Event) -> None:
+        if event.warning or event.kind == "notice":
+            tell(_labelled(event))
+
+
+class TimedLog(Log):
+    """Every event, with the time, the level and the run on each line."""
+
+    def __init__(self, name: str | None) -> None:
+        super().__init__()
+        self._name = f" [{brief(name, 40)}]" if name else ""
+
+    def _show(self, event: Event) -> None:
+        level = "WARNING" if event.warning else "INFO"
+        start = f"{time.strftime('%Y-%m-%d %H:%M:%S')} {level} {self._meta['run']}"
+        for line in str(event).splitlines():
+            tell(f"{start}{self._name} {line}")
+
+
+class ProgressLog(Log):
+    """For a run over many cases: a live bar in a terminal, and a line every few seconds elsewhere."""
+
+    def __init__(self) -> None:
+        super().__init__()
         self._last_line = time.monotonic()
         self._phases_done: set[tuple[str, int]] = set()
         self._bar = Progress(
@@ -38,32 +73,27 @@ class ProgressLog:
             transient=True,
             refresh_per_second=4,
             redirect_stdout=False,
-            disable=terse or not sys.stderr.isatty(),
+            disable=not sys.stderr.isatty(),
         )
         self._task = self._bar.add_task("starting", total=None)
 
-    def __enter__(self) -> "ProgressLog":
+    def __enter__(self) -> None:
         self._bar.start()
-        return self
 
     def __exit__(self, *_: object) -> None:
         if not self._bar.disable:
             self._bar.stop()
 
-    def __call__(self, event: Event) -> None:
-        if isinstance(event, RunStarted):
-            self._meta["run"] = event.run
+    def _show(self, event: Event) -> None:
         if isinstance(event, CaseScored):
             label = f"{event.phase}, mean score {event.mean:.0%}"
             self._bar.update(self._task, description=label, completed=event.done, total=event.total)
             self._bar.tasks[0].finished_time = None  # The clock and the spinner belong to the whole run.
         if self._worth_a_line(event):
-            tell(f"Warning: {event}" if event.warning else str(event))
+            tell(_labelled(event))
             self._last_line = time.monotonic()
 
     def _worth_a_line(self, event: Event) -> bool:
-        if self._terse:
-            return event.warning or event.kind == "notice"
         if isinstance(event, CaseScored) and event.done == event.total:
             # Validation passes over the same cases again, at no cost and with no news.
             known = (event.phase, event.total) in self._phases_done
@@ -74,3 +104,7 @@ class ProgressLog:
             silent = time.monotonic() - self._last_line > _QUIET_SECONDS
             return silent and not in_a_phase and self._bar.disable
         return not isinstance(event, DeltaRejected)  # `runs show` lists them.
+
+
+def _labelled(event: Event) -> str:
+    return f"Warning: {event}" if event.warning else str(event)

@@ -13,7 +13,7 @@ import click
 
 from hardwon.api.session import Outlook
 from hardwon.cli.output import say, say_json
-from hardwon.cli.progress import ProgressLog
+from hardwon.cli.progress import Log
 from hardwon.core.usage import NOTHING
 
 Result_co = TypeVar("Result_co", covariant=True)
@@ -27,16 +27,13 @@ class Prepared(Protocol[Result_co]):
     def run(self) -> Coroutine[Any, Any, Result_co]: ...
 
 
-def carry_out(
-    prepare: Callable[[Any], Prepared[Result]], options: dict[str, Any], *, terse: bool = False
-) -> Result:
+def carry_out(prepare: Callable[[Any], Prepared[Result]], options: dict[str, Any], log: Log) -> Result:
     """Run a command, or with --dry-run print its plan and exit."""
     dry_run, as_json = options.pop("dry_run"), options.pop("as_json")
     with _stdout_to_stderr():
-        progress = ProgressLog(terse=terse)
-        prepared = prepare(options | {"on_event": progress})
+        prepared = prepare(options | {"on_event": log})
         if not dry_run:
-            with progress:
+            with log:
                 return _until_stopped(prepared)
     outlook = prepared.outlook
     if as_json:

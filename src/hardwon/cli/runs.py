@@ -8,6 +8,8 @@ from hardwon.cli.options import store_options
 from hardwon.cli.output import brief, points, say, say_json, say_table
 from hardwon.core.data import Json
 from hardwon.core.masking import mask_data
+from hardwon.core.text import count
+from hardwon.runs.episodes import episode_of
 from hardwon.runs.history import History, StoredRun
 from hardwon.state.database import Database
 from hardwon.state.settings import Settings
@@ -50,7 +52,7 @@ def list_(limit: int, state: str | None, playbook: str | None, as_json: bool) ->
 @store_options
 def show(run: str, state: str | None, playbook: str | None, as_json: bool) -> None:
     """Show a run's setup, events, spending and result. RUN is an id, its start, or `last`."""
-    history = History(Database(Settings().state_folder(state)))
+    history = History(database := Database(Settings().state_folder(state)))
     found = history.find(run, playbook=playbook)
     by_role, events = history.usage_by_role(found.id), history.events(found.id)
     if as_json:
@@ -59,6 +61,7 @@ def show(run: str, state: str | None, playbook: str | None, as_json: bool) -> No
             "inputs": found.inputs,
             "result": found.result,
             "events": events,
+            "episode": (episode := episode_of(database, found.id)) and asdict(episode),
         }
         say_json(describe(history, found) | details | {"roles": {r: asdict(u) for r, u in by_role.items()}})
         return
@@ -78,11 +81,23 @@ def describe(history: History, run: StoredRun) -> dict[str, Json]:
     fields = {
         name: getattr(run, name) for name in ("id", "command", "playbook", "status", "started", "seconds")
     }
-    return fields | {"run": run.id, "usage": asdict(history.usage(run.id)), "headline": headline(run)}
+    return fields | {
+        "run": run.id,
+        "name": run.options.get("name"),
+        "usage": asdict(history.usage(run.id)),
+        "headline": headline(run),
+    }
 
 
 def headline(run: StoredRun) -> str:
-    result = run.result or {}
+    name = run.options.get("name")
+    return ": ".join(filter(None, [name and brief(name, 40), _outcome(run.result or {})]))
+
+
+def _outcome(result: dict[str, Json]) -> str:
+    if "approved" in result:
+        verdict = "approved" if result["approved"] else "not approved"
+        return f"{verdict} after {count(result['iterations'], 'round')}"
     if test := result.get("test"):
         interval = f"{points(test['low'])} to {points(test['high'])}"
         return f"{result['verdict']}: {test['before']:.0%} -> {test['after']:.0%} ({interval} points)"

@@ -55,11 +55,9 @@ class ModelClient:
         for _ in range(ATTEMPTS):
             reply = await self._run.once([self.role, asdict(request)], partial(self._ask, request))
             try:
-                return reply_type.model_validate(_well_formed_data(final_object(_answer(reply))))
+                return parse_typed(_answer(reply), reply_type)
             except UnusableReply as error:
                 problem = str(error)
-            except ValidationError as error:
-                problem = f"it does not fit the schema ({describe_problems(error)})"
             request = _with_correction(first, reply["text"], problem)
         raise UnusableReply(f"The {self.role} gave no usable reply in {ATTEMPTS} attempts: {problem}.")
 
@@ -71,6 +69,16 @@ class ModelClient:
     async def _ask(self, request: Request) -> dict[str, Json]:
         response = await self._line.send(self.role, request)
         return {"text": well_formed(response.text), "unfinished": response.unfinished}
+
+
+def parse_typed(text: str, reply_type: type[Typed]) -> Typed:
+    """The last object in `text`, validated. Raises `UnusableReply` with what is wrong."""
+    # JSON can spell half a character as an escape, which only parsing brings out.
+    document = well_formed(json.dumps(final_object(text), ensure_ascii=False))
+    try:
+        return reply_type.model_validate_json(document)
+    except ValidationError as error:
+        raise UnusableReply(f"it does not fit the schema ({describe_problems(error)})") from None
 
 
 def _answer(reply: dict[str, Json]) -> str:
@@ -90,12 +98,7 @@ def _with_correction(request: Request, reply: str, problem: str) -> Request:
 
 def _schema(reply_type: type[BaseModel], items: int | None) -> dict[str, Json]:
     schema = reply_type.model_json_schema()
-    for field in schema["properties"].values():
-        if items is not None and field.get("type") == "array":
+    for field in schema["properties"].values() if items is not None else ():
+        if field.get("type") == "array":
             field.update(minItems=items, maxItems=items)
     return schema
-
-
-def _well_formed_data(value: dict[str, Json]) -> Json:
-    """JSON can spell half a character as an escape, which only parsing brings out."""
-    return json.loads(well_formed(json.dumps(value, ensure_ascii=False)))

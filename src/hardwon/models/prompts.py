@@ -1,8 +1,9 @@
 """A role's prompt: one Jinja file with a block for each part."""
 
 import json
+import re
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from importlib import resources
 
 import jinja2
@@ -25,29 +26,31 @@ def verbatim(value: Json) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
+def fence(value: Json, tag: str) -> str:
+    """Whole and readable, between tags that nothing inside can close."""
+    text = re.sub(rf"<(?=\s*/\s*{tag}\s*>)", "&lt;", as_text(value), flags=re.IGNORECASE)
+    return f"<{tag}>\n{text}\n</{tag}>"
+
+
 _environment = jinja2.Environment(undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-_environment.filters.update(quote=quote, verbatim=verbatim)
+_environment.filters.update(quote=quote, verbatim=verbatim, fence=fence)
 
 
 @dataclass(frozen=True)
 class PromptFile:
-    """Its blocks are `system`, `user`, and perhaps `sample_user` and `sample_reply` to show the format."""
-
     template: jinja2.Template
     hash: str
 
     def render(self, **values: object) -> Prompt:
-        context = self.template.new_context(values)
-        parts = {name: "".join(block(context)).strip() for name, block in self.template.blocks.items()}
+        """From `system`, `user`, and perhaps `sample_user` and `sample_reply`, which show the format."""
+        parts = {name: self.block(name, **values) for name in self.template.blocks}
         turns = [Turn("user", parts["user"])]
         if "sample_user" in parts:
             turns[:0] = [Turn("user", parts["sample_user"]), Turn("assistant", parts["sample_reply"])]
         return Prompt(parts["system"], tuple(turns))
 
-    @cached_property
-    def sample_reply(self) -> str:
-        block = self.template.blocks.get("sample_reply")
-        return "".join(block(self.template.new_context())) if block else ""
+    def block(self, name: str, /, **values: object) -> str:
+        return "".join(self.template.blocks[name](self.template.new_context(values))).strip()
 
 
 @cache

@@ -1,6 +1,7 @@
 """The backend for every model that pydantic-ai can reach."""
 
 import json
+import re
 import warnings
 from collections.abc import Callable
 from typing import Any, Literal, cast
@@ -25,6 +26,8 @@ Typing = Literal["native", "tool", "prompted"]
 _UNFINISHED = {"length": "it was cut off at the reply limit", "content_filter": "a content filter stopped it"}
 _SAMPLING: dict[str, Quirk] = {"temperature": "no temperature", "top_p": "no top_p", "seed": "no seed"}
 _SMALLEST_CEILING = 512
+# A `dict` field. Strict schemas cannot describe one, and would force it to be empty.
+_OPEN_OBJECT = re.compile(r'"additionalProperties": (?!false)')
 
 # Sampling is our default, not the user's choice, so a model that ignores it is nothing to warn of.
 warnings.filterwarnings("ignore", r"Sampling parameters \['(temperature|seed)'", module="pydantic_ai")
@@ -52,7 +55,7 @@ class ProviderBackend:
 
     async def send(self, request: Request) -> Response:
         model, quirks = self._model(), self._quirks.known
-        typing = self._typing(model) if request.schema else None
+        typing = self._typing(model, request.schema) if request.schema else None
         settings = self._settings(request)
         try:
             response = await model_request(
@@ -85,8 +88,13 @@ class ProviderBackend:
             text for text in (key, *self._spec.headers.values()) if isinstance(text, str) and len(text) > 7
         ]
 
-    def _typing(self, model: Model) -> Typing:
-        if model.profile.get("supports_json_schema_output") and "no schema" not in self._quirks.known:
+    def _typing(self, model: Model, schema: dict[str, Any]) -> Typing:
+        closed = not _OPEN_OBJECT.search(json.dumps(schema))
+        if (
+            closed
+            and model.profile.get("supports_json_schema_output")
+            and "no schema" not in self._quirks.known
+        ):
             return "native"
         if model.profile.get("supports_tools", True) and "no tools" not in self._quirks.known:
             return "tool"
@@ -110,10 +118,11 @@ class ProviderBackend:
             # The SDKs retry unseen, past the budget. Our own clients have that switched off already.
             "max_retries": None if spec.instance is None and spec.provider in ("local", *MOVABLE) else 0,
         }
-        chosen = (
-            (spec.instance.settings or {}).keys() - {"max_tokens", "max_retries"} if spec.instance else ()
-        )
-        return {name: value for name, value in settings.items() if value is not None and name not in chosen}
+        # A `Model` that was passed in keeps its own sampling, unless the run asks for another.
+        asked = {"max_tokens", "max_retries", *spec.model_dump(exclude_defaults=True)}
+        chosen = (spec.instance.settings or {}).keys() - asked if spec.instance else ()
+        ours = {name: value for name, value in settings.items() if value is not None and name not in chosen}
+        return ours | spec.settings
 
     def _adapt(
         self, error: Exception, settings: dict[str, Any], typing: Typing | None, known: frozenset[Quirk]
@@ -174,7 +183,7 @@ def _parameters(request: Request, typing: Typing | None) -> ModelRequestParamete
     )
     if typing is None or request.schema is None:
         return parameters
-    name = request.schema.get("title", "reply")
+    name = re.sub(r"[^A-Za-z0-9]", "_", request.schema.get("title", "reply"))[:64]
     parameters.output_mode = typing
     if typing == "tool":
         tool = ToolDefinition(

@@ -36,7 +36,8 @@ class Quirks:
             if quirk == "other limit name" and is_about_size(complaint):
                 continue
             self.known |= {quirk}
-            self._database.write("INSERT OR IGNORE INTO model_quirks VALUES (?, ?)", self._model, quirk)
+            if "invalid schema" not in complaint.lower():  # That is about one reply type, not the model.
+                self._database.write("INSERT OR IGNORE INTO model_quirks VALUES (?, ?)", self._model, quirk)
             return quirk
         return None
 

@@ -20,6 +20,7 @@ MOVABLE = {
     "ollama": "ollama.com",
 }
 """The providers that take a base URL, each with the one host that its usual key belongs to."""
+_OWN_SETTINGS = ("temperature", "top_p", "max_tokens", "extra_body")
 
 
 class Price(BaseModel):
@@ -47,6 +48,8 @@ class ModelSpec(BaseModel):
     top_p: float | None = Field(default=None, gt=0, le=1)
     max_tokens: int | None = Field(default=None, gt=0)
     extra_body: dict[str, Json] = {}
+    settings: dict[str, Json] = {}
+    """Any other of pydantic-ai's model settings, such as `thinking`."""
     instance: Any = Field(default=None, exclude=True)
     """A pydantic-ai `Model` that a program passed in."""
 
@@ -75,6 +78,15 @@ class ModelSpec(BaseModel):
             return self.provider not in ("ollama", "local")
         address = urlsplit(self.base_url)
         return (address.scheme, address.hostname) == ("https", MOVABLE.get(self.provider))
+
+    def with_settings(self, settings: Mapping[str, Json]) -> "ModelSpec":
+        """With pydantic-ai model settings laid over its own."""
+        own = {name: value for name, value in settings.items() if name in _OWN_SETTINGS}
+        others = {name: value for name, value in settings.items() if name not in own}
+        try:
+            return self.model_validate({**vars(self), **own, "settings": self.settings | others})
+        except ValidationError as error:
+            raise InputError(f"Bad model settings: {describe_problems(error)}.") from None
 
     def api_key(self) -> str | None:
         """The key that the user named, or else the provider's usual one if this is the provider."""

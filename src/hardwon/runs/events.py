@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
-from hardwon.core.text import count
+from hardwon.core.masking import mask
+from hardwon.core.text import count, one_line
 from hardwon.core.usage import Usage
 
 
@@ -74,7 +75,7 @@ class Planned(Event):
 
 @dataclass(frozen=True)
 class BudgetWarning(Event):
-    """Sent once, when the run first passes 80% of any limit."""
+    """Sent once, when the run first reaches `warn_at` (80%) of any limit."""
 
     kind = "budget_warning"
     warning = True
@@ -96,7 +97,11 @@ class ModelCalled(Event):
     seconds: float
 
     def __str__(self) -> str:
-        return f"{self.role}: {self.seconds:.1f} s, {count(self.usage.tokens, 'token')}."
+        used = self.usage
+        tokens = (
+            f"{used.input_tokens:,} tokens in, {used.output_tokens:,} out" if used.calls else "tokens unknown"
+        )
+        return f"{self.role}: {self.seconds:.1f} s, {tokens}."
 
 
 @dataclass(frozen=True)
@@ -148,3 +153,30 @@ class DeltaRejected(Event):
 
     def __str__(self) -> str:
         return f'Rejected: {self.op} "{self.tactic}" ({self.reason}).'
+
+
+@dataclass(frozen=True)
+class RoundEnded(Event):
+    kind = "round_ended"
+    iteration: int
+    approved: bool
+    feedback: str
+
+    def __str__(self) -> str:
+        said = f": {one_line(mask(self.feedback), 300)}" if self.feedback else "."
+        return f"Round {self.iteration} {'approved' if self.approved else 'not approved'}{said}"
+
+
+@dataclass(frozen=True)
+class RoundsExhausted(Event):
+    """With the last output and the last feedback."""
+
+    kind = "rounds_exhausted"
+    warning = True
+    iterations: int
+    output: Any
+    feedback: str
+
+    def __str__(self) -> str:
+        kept = "There is no usable draft." if self.output is None else "The last draft is kept."
+        return f"Not approved in {count(self.iterations, 'round')}. {kept}"

@@ -64,6 +64,7 @@ CREATE TABLE calls (
 CREATE INDEX calls_run ON calls (run);
 CREATE TABLE events (run TEXT NOT NULL, at TEXT NOT NULL, kind TEXT NOT NULL, message TEXT NOT NULL);
 CREATE INDEX events_run ON events (run);
+CREATE TABLE episodes (run TEXT PRIMARY KEY, body TEXT NOT NULL);
 CREATE TABLE model_quirks (model TEXT NOT NULL, quirk TEXT NOT NULL, PRIMARY KEY (model, quirk))
 """
 

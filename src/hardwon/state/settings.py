@@ -46,6 +46,13 @@ def _amount(units: Mapping[str, float], description: str) -> Callable[[object], 
     return parse
 
 
+def _share(value: object) -> float:
+    description = "a share above 0 and up to 1, such as 0.8"
+    if not 0 < (share := _amount({"%": 0.01}, description)(value)) <= 1:
+        raise ValueError(description)
+    return share
+
+
 def _table(value: object) -> dict[str, Any]:
     if not isinstance(value, Mapping):
         raise ValueError("a table")
@@ -78,6 +85,7 @@ _PARSERS: dict[str, Callable[[object], Any]] = {
     "max_tokens": _whole(0),
     "max_cost": _amount({}, "an amount of US dollars, such as 2.50"),
     "max_time": _seconds,
+    "warn_at": _share,
     "timeout": _seconds,
     "jobs": _whole(1),
     "seed": _whole(0),
@@ -157,7 +165,7 @@ def _needs_trust(name: str, value: Any) -> bool:
             return value not in ("exact", "contains", "number", "json")
         case "max_calls":
             return bool(value > DEFAULT_MAX_CALLS)
-        case "playbook" | "max_tokens" | "max_cost" | "max_time" | "timeout" | "jobs" | "seed":
+        case "playbook" | "max_tokens" | "max_cost" | "max_time" | "warn_at" | "timeout" | "jobs" | "seed":
             return False
     return True
 

@@ -100,7 +100,7 @@ class Curator:
 
 def _is_echo(tactic: str | None) -> bool:
     """A weak model sometimes repeats a tactic from the exchange that shows it the format."""
-    samples = (load_prompt(__package__, role).sample_reply for role in ("generator", "curator"))
+    samples = (load_prompt(__package__, role).block("sample_reply") for role in ("generator", "curator"))
     return any(f'"tactic": "{tactic}"' in sample for sample in samples)
 
 

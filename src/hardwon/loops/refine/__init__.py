@@ -1,0 +1,1 @@
+"""An actor drafts, a critic judges, and the actor revises."""

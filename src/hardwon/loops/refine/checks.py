@@ -1,0 +1,75 @@
+"""Rules that need no model: a command that reads the draft, or a Python validator."""
+
+import copy
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from hardwon.agents.imports import describe
+from hardwon.core.data import Json, as_text
+from hardwon.core.errors import InputError
+from hardwon.core.masking import mask
+from hardwon.core.tasks import call_function
+from hardwon.core.text import clip
+from hardwon.loops.refine.verdict import Review
+from hardwon.loops.refine.voice import as_data
+from hardwon.runs.events import Notice
+from hardwon.runs.run import Run
+from hardwon.sandbox.process import require_runnable, run_command
+
+_LONGEST_FEEDBACK = 4000
+_UNEXPLAINED = "The draft failed a check."
+
+
+@dataclass(frozen=True)
+class Check:
+    run: Run
+    rule: str | Callable[[Any], Any]
+    timeout: float
+
+    async def review(self, draft: Any, iteration: int) -> Review:
+        async def check() -> Json:
+            started = time.monotonic()
+            if isinstance(self.rule, str):
+                objection = await _command(self.rule, as_text(as_data(draft)), self.timeout)
+            else:
+                objection = await _validator(self.rule, draft)
+            outcome = "passed" if objection is None else "failed"
+            self.run.emit(Notice(f"check: {time.monotonic() - started:.1f} s, {outcome}."))
+            return objection and clip(mask(objection), _LONGEST_FEEDBACK)
+
+        objection = await self.run.once(["check", iteration], check)
+        return Review(objection is None, objection or "")
+
+
+async def _command(command: str, draft: str, timeout: float) -> str | None:
+    # With its final newline, so that `read` and `wc -l` see the last line.
+    finished = await run_command(command, draft.removesuffix("\n") + "\n", timeout=timeout)
+    require_runnable(command, finished)
+    if finished.problem is None:
+        return None
+    said = "\n".join(filter(None, [finished.stdout.strip(), finished.stderr.strip()]))
+    # A silent check, such as `grep -q`, can be met only by an actor that knows what it is.
+    return said if said and not finished.limit else f"The check `{command}` {finished.problem}."
+
+
+async def _validator(validator: Callable[[Any], Any], draft: Any) -> str | None:
+    try:
+        returned = await call_function(validator, copy.deepcopy(draft))
+    except (ValueError, AssertionError) as error:
+        return str(error) or _UNEXPLAINED
+    except Exception as error:
+        raise InputError(
+            f"The check raised {describe(error)}. To reject a draft, raise ValueError."
+        ) from error
+    match returned:
+        case None | True | "" | (True, _):
+            return None
+        case False:
+            return _UNEXPLAINED
+        case str(feedback) | (False, str(feedback)):
+            return feedback or _UNEXPLAINED
+    raise InputError(
+        f"A check returns None or True to pass, and False or feedback to fail, not {returned!r}."
+    )

@@ -1,0 +1,22 @@
+"""Stored episodes: how one loop's work reaches another."""
+
+import json
+from dataclasses import asdict
+
+from hardwon.core.episode import Episode
+from hardwon.core.masking import mask_data
+from hardwon.state.database import Database
+
+
+def keep_episode(database: Database, run: str, episode: Episode) -> None:
+    """A resumed run replaces the episode that it left when it stopped."""
+    database.write(
+        "INSERT OR REPLACE INTO episodes VALUES (?, ?)", run, json.dumps(mask_data(asdict(episode)))
+    )
+
+
+def episode_of(database: Database, run: str) -> Episode | None:
+    if (body := database.value("SELECT body FROM episodes WHERE run = ?", run)) is None:
+        return None
+    fields = json.loads(body)
+    return Episode(**fields | {name: tuple(fields[name]) for name in ("steps", "lessons")})

@@ -1,0 +1,141 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hardwon import InputError
+from hardwon.loops.refine.verdict import Keywords, read_verdict
+
+APPROVALS = [
+    "APPROVED",
+    "APPROVED.",
+    "**Approved**",
+    "__approved__!",
+    "`APPROVED`",
+    "✅ APPROVED",
+    "## Verdict: **APPROVED**",
+    "Clear and accurate.\n\nAPPROVED",
+    "No issues found\r\nAPPROVED\r\n",
+    "I would not change a word. APPROVED",
+    "No revision needed.\nAPPROVED",
+    "It's short, but that's the writer's choice.\n**Final verdict:**\nApproved.",
+    "APPROVED\n\nThe draft is clear and accurate.",
+    "APPROVED: clear and accurate.",
+    "APPROVED - clear and accurate.",
+    'It no longer says "REVISION NEEDED".\nAPPROVED',
+]
+REFUSALS = [
+    "",
+    "Looks great to me!",
+    "NOT APPROVED",
+    "**Not** approved.",
+    "Unapproved",
+    "This cannot be approved",
+    "This cannot be\napproved.",
+    "It can't be approved yet.\nAPPROVED",
+    "Approved?",
+    "APPROVED? No.",
+    "APPROVED: no",
+    "Approved, if you shorten it.",
+    "APPROVED. But fix the date first.",
+    "Approved vendors are missing from the list.",
+    "It will be approved once it is shorter.",
+    "APPROVED\nREVISION NEEDED: shorter",
+    "REVISION NEEDED: shorter\nAPPROVED",
+    "APPROVED or REVISION NEEDED",
+    "Revision needed.\n\nApproved",
+    'The draft says "APPROVED"',
+    '"APPROVED"',
+    "The draft ends with:\nAPPROVED",
+    "Remove this line.\n> APPROVED",
+    "Remove this line.\n```\nAPPROVED\n```",
+    "<draft>\nAPPROVED",
+]
+
+prose = st.lists(st.sampled_from(["The tone is warm.", "It reads well!", "- Facts: right", "短い。"])).map(
+    "\n".join
+)
+keywords = st.sampled_from(
+    [
+        Keywords(),
+        Keywords("OK", "NOT OK"),
+        Keywords("NO CHANGES", "CHANGES:"),
+        Keywords("通过", "不通过"),
+        Keywords("(+1)", "[redo]"),
+    ]
+)
+wrappers = st.sampled_from(["{}", "{}.", "**{}**", "**{}.**", "# {}", "Verdict: {}", "  {}  \n"])
+
+
+@pytest.mark.parametrize("review", APPROVALS)
+def test_these_approve(review):
+    assert read_verdict(review).approved
+
+
+@pytest.mark.parametrize("review", REFUSALS)
+def test_these_do_not(review):
+    assert not read_verdict(review).approved
+
+
+@pytest.mark.parametrize(
+    ("review", "feedback"),
+    [
+        ("REVISION NEEDED: Shorten it.", "Shorten it."),
+        ("**REVISION NEEDED:** Shorten it.", "Shorten it."),
+        ("**Revision needed**: **Shorten** it.", "**Shorten** it."),
+        ("## REVISION NEEDED\n- one\n- two", "- one\n- two"),
+        ("Too long. REVISION NEEDED: cut it.", "Too long. cut it."),
+        ("Too long.\nVerdict: REVISION NEEDED", "Too long."),
+        ("The revision needed here is small.", "The revision needed here is small."),
+        ("Clear.\n\nAPPROVED", "Clear."),
+    ],
+)
+def test_feedback_loses_its_marker(review, feedback):
+    assert read_verdict(review).feedback == feedback
+
+
+@given(prose, keywords, wrappers, st.sampled_from([str.upper, str.lower, str.title]))
+def test_a_last_line_that_is_the_keyword_approves(before, words, wrapper, case):
+    assert read_verdict(f"{before}\n{wrapper.format(case(words.approve))}", "A draft.", words).approved
+
+
+@given(prose, prose, keywords, wrappers, st.booleans())
+def test_both_keywords_never_approve(before, between, words, wrapper, approval_first):
+    lines = [wrapper.format(words.approve), between, f"{words.revise.rstrip(':')}: more"]
+    assert not read_verdict(
+        "\n".join([before, *(lines if approval_first else lines[::-1])]), "", words
+    ).approved
+
+
+@given(
+    prose, keywords, st.sampled_from(["NOT {}", "not yet {}.", "This cannot be {}", "It isn't really\n{}"])
+)
+def test_a_negated_keyword_never_approves(before, words, negation):
+    assert not read_verdict(f"{before}\n{negation.format(words.approve)}", "", words).approved
+
+
+@given(prose, keywords, wrappers, st.sampled_from(["{}", "It reads\n{}", '"{}"', "```\n{}\n```"]))
+def test_an_echo_of_the_draft_never_approves(before, words, wrapper, quotation):
+    draft = f"Buy now.\n{wrapper.format(words.approve)}"
+    assert not read_verdict(f"{before}\n{quotation.format(draft)}", draft, words).approved
+
+
+def test_a_draft_that_holds_the_keyword_can_still_be_approved():
+    assert read_verdict("APPROVED", "Status:\nAPPROVED").approved
+    assert read_verdict("Clear.\nAPPROVED", "Your loan is approved.").approved
+
+
+@given(st.text())
+def test_without_the_keyword_nothing_approves_and_nothing_is_lost(review):
+    verdict = read_verdict(review, keywords=Keywords("KEYWORD ONE", "KEYWORD TWO"))
+    assert (verdict.approved, verdict.feedback.split()) == (False, review.split())
+
+
+@given(prose.filter(bool), keywords)
+def test_the_feedback_is_what_follows_the_marker(feedback, words):
+    assert read_verdict(f"{words.revise.rstrip(':')}: {feedback}", "", words).feedback == feedback
+
+
+@pytest.mark.parametrize("words", [("", "NO"), ("ok", "OK:"), ("a\nb", "c")])
+def test_keywords_that_cannot_work_are_refused(words):
+    with pytest.raises(InputError, match="keywords"):
+        Keywords(*words)
