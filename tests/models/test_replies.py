@@ -35,6 +35,9 @@ def test_an_unclosed_thinking_block_is_no_answer():
         without_thinking(f"<think>so it is {TEXT}")
 
 
-@pytest.mark.parametrize("reply", ['{"tactic": "Strip </think> tags."}', "Close each `<think>` tag."])
+@pytest.mark.parametrize(
+    "reply",
+    ['{"tactic": "Strip </think> tags."}', "Close each `<think>` tag.", "Strip <think> and </think> tags."],
+)
 def test_a_tag_that_is_only_mentioned_stays(reply):
     assert without_thinking(reply) == reply

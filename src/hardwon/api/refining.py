@@ -11,7 +11,8 @@ from hardwon.api.options import RunOptions, require_known
 from hardwon.api.session import Outlook, Session, blocking
 from hardwon.api.setup import code_identity
 from hardwon.core.data import Json, as_text
-from hardwon.core.errors import BudgetExhausted, InputError
+from hardwon.core.errors import BudgetExhausted, HardwonError, InputError
+from hardwon.core.masking import mask
 from hardwon.core.text import count
 from hardwon.loops.refine.actor import Actor, RetryPrompt
 from hardwon.loops.refine.checks import Check
@@ -28,6 +29,7 @@ from hardwon.runs.events import Caution
 from hardwon.runs.run import Run
 
 _ROLES = ("actor", "critic")
+_DEFAULT_ROUNDS = 3
 
 
 class RefineOptions(RunOptions, total=False):
@@ -48,13 +50,14 @@ async def arefine(
     actor: Any = None,
     critic: Any = None,
     check: str | Callable[[Any], Any] | None = None,
-    max_iterations: int = 3,
+    max_iterations: int | None = None,
     **options: Unpack[RefineOptions],
 ) -> Refined[Any]:
     """Draft an answer to `task`, have it reviewed, and revise it until it is approved.
 
     `task` is text, JSON data or a pydantic model. `actor` and `critic` are each instructions or an agent.
     `check` is a shell command or a validator. It runs first, and with no `critic` it judges alone.
+    `max_iterations` is 3 by default.
     """
     return await PreparedRefine(task, options, actor, critic, check, max_iterations).run()
 
@@ -66,17 +69,30 @@ class PreparedRefine:
     """Everything is read and checked, and nothing is spent or stored yet."""
 
     def __init__(
-        self, task: Any, options: RefineOptions, actor: Any, critic: Any, check: Any, max_iterations: int
+        self,
+        task: Any,
+        options: RefineOptions,
+        actor: Any,
+        critic: Any,
+        check: Any,
+        max_iterations: int | None,
     ) -> None:
         require_known(options, RefineOptions)
         _require_sound(task, check, max_iterations, options.get("output_type"))
-        self._task, self._options, self._max_iterations = task, options, max_iterations
+        self._task, self._options = task, options
         session = self._session = Session("refine", options, remembering=False)
-        session.kept["name"] = options.get("name") or session.kept.get("name")
+        session.kept["name"] = mask(options.get("name") or "") or session.kept.get("name")
+        # A resume may add rounds. With fewer, it would replace the later drafts with earlier ones.
+        earlier = session.kept.get("rounds", 0)
+        self._max_iterations: int = max(max_iterations or earlier or _DEFAULT_ROUNDS, earlier)
+        session.kept["rounds"] = self._max_iterations
         self._check = import_object(check) if isinstance(check, str) and check.startswith("py:") else check
         self._players = {"actor": actor or ""}
-        if critic is not None or check is None or options.get("critic_prompt"):
+        implied = check is None or options.get("critic_prompt") or "critic" in session.setup.given_roles
+        if critic is not False and (critic is not None or implied):
             self._players["critic"] = critic or default_instructions()
+        elif check is None:
+            raise InputError("With no critic there has to be a check, or nothing could approve a draft.")
         self._agents = {
             role: outside_agent(player, session.timeout)
             for role, player in self._players.items()
@@ -107,6 +123,11 @@ class PreparedRefine:
             except BudgetExhausted as error:
                 stopped = str(error)
                 run.emit(Caution(f"{error} To go on, raise the limit and add --resume {run.id}."))
+            except HardwonError:
+                if loop.draft is not None:
+                    run.finish(self._result(loop, None).to_json(), status="failed")
+                    run.emit(Caution(f"The latest draft is kept: `hardwon runs show {run.id} --json`."))
+                raise
             result = self._result(loop, stopped)
             with run.database.writing():
                 if episode := result.episode(self._task):
@@ -165,7 +186,7 @@ class PreparedRefine:
         }
 
 
-def _require_sound(task: Any, check: Any, max_iterations: int, output_type: Any) -> None:
+def _require_sound(task: Any, check: Any, max_iterations: int | None, output_type: Any) -> None:
     try:
         empty = task is None or not as_text(as_data(task)).strip()
     except ValueError as error:
@@ -176,7 +197,7 @@ def _require_sound(task: Any, check: Any, max_iterations: int, output_type: Any)
         raise InputError("There is nothing to refine: the task is empty.")
     if not (check is None or callable(check) or (isinstance(check, str) and check.strip())):
         raise InputError(f"A check is a shell command or a function, not {check!r}.")
-    if max_iterations < 1:
+    if max_iterations is not None and max_iterations < 1:
         raise InputError(f"--max-iterations must be at least 1, not {max_iterations}.")
     is_model = isinstance(output_type, type) and issubclass(output_type, BaseModel)
     if output_type is not None and (not is_model or output_type.__pydantic_root_model__):

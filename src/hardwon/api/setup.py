@@ -51,6 +51,11 @@ class Setup:
     def score(self, spec: Any) -> None:
         self._used["score"] = spec
 
+    @property
+    def given_roles(self) -> dict[str, Any]:
+        """Those of this call, without the ones from settings or memory."""
+        return dict(self._settings.get("role", self._given.get("roles") or {}))
+
     def choose_score_afresh(self) -> None:
         """Forget a remembered scorer that may only have been the default for other cases."""
         if not self._resuming and self._stated("score") is None and self.score in ("exact", "number", "json"):
@@ -58,7 +63,7 @@ class Setup:
 
     def models(self, roles: Collection[str], known: Collection[str]) -> dict[str, ModelSpec]:
         """A spec for each of `roles`. `known` are all the roles that the command has."""
-        given = self._settings.get("role", self._given.get("roles") or {})
+        given = self.given_roles
         if unknown := sorted(given.keys() - set(known)):
             raise InputError(f"There is no role {unknown[0]!r} here. The roles are: {', '.join(known)}.")
         if not roles:

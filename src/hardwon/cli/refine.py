@@ -15,7 +15,7 @@ from hardwon.core.errors import BudgetExhausted
 @click.option("--actor", metavar="TEXT", callback=read_long_text, help="Instructions, py:… or cmd:….")
 @click.option("--critic", metavar="TEXT", callback=read_long_text, help="What to look for, py:… or cmd:….")
 @click.option("--check", metavar="CMD", help="Gets the draft on stdin; its failure is the feedback.")
-@click.option("--max-iterations", type=int, default=3, metavar="N", help="Rounds. [default: 3]")
+@click.option("--max-iterations", type=int, metavar="N", help="Rounds. [default: 3]")
 @click.option("--name", metavar="TEXT", help="A name for the run, in the log and in `runs list`.")
 @click.option(
     "--trailer", metavar="TEXT", callback=read_long_text, help="Replaces the request for a verdict."

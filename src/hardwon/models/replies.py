@@ -9,18 +9,28 @@ from hardwon.core.errors import UnusableReply
 # A tag in backticks is being talked about, not used.
 _OPENING = re.compile(r"(?<!`)<(?:think|thinking)>(?!`)")
 _CLOSING = re.compile(r"(?<!`)</(?:think|thinking)>(?!`)")
+_MOST_BLOCKS = 50
 _OBJECT = re.compile(r'\{\s*(?:["}]|\Z)')
 _STRING_OR_BRACE = re.compile(r'"(?:[^"\\]|\\.)*+(?:"|\\?\Z)|[{}]', re.DOTALL)
 
 
 def without_thinking(reply: str) -> str:
-    """What follows the last thinking block, which may lack its opening tag."""
+    """What follows the thinking, which may lack its opening tag."""
     if _is_json(reply):  # Any tag is inside one of its strings.
         return reply.strip()
-    answer = _CLOSING.split(reply)[-1]
+    *thoughts, answer = _CLOSING.split(reply)
     if _OPENING.search(answer):
         raise UnusableReply("it ends inside a thinking block")
-    return answer.strip()
+    if not thoughts:
+        return answer.strip()
+    opening = _OPENING.search(thoughts[0])
+    if opening and thoughts[0][: opening.start()].rpartition("\n")[2].strip():
+        return reply.strip()  # A pair of tags in the middle of a line is the answer's subject.
+    return (
+        without_thinking(_CLOSING.split(reply, maxsplit=1)[1])
+        if len(thoughts) < _MOST_BLOCKS
+        else answer.strip()
+    )
 
 
 def final_object(text: str) -> dict[str, Json]:

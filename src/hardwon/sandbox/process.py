@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import re
 import signal
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -17,6 +18,9 @@ MAX_OUTPUT = 16 * 2**20
 """Bytes that a command may write to stdout and stderr together."""
 
 _NOT_RUNNABLE = (126, 127)
+_MISSING = re.compile(
+    r"([^\s:]+): (?:(?:command )?not found|Permission denied|No such file|[Ii]s a directory)"
+)
 _PIPE_GRACE = 1.0
 
 
@@ -98,7 +102,9 @@ async def _end(transport: asyncio.SubprocessTransport, output: "_Output") -> Non
 
 def require_runnable(command: str, finished: Finished) -> None:
     """A command that the shell could not find is the user's slip, not a result."""
-    if finished.status in _NOT_RUNNABLE:
+    missing = _MISSING.findall(finished.stderr) if finished.status in _NOT_RUNNABLE else []
+    # A command that runs its input, such as `sh`, passes on that status for the input's own slips.
+    if any(name in command for name in missing):
         raise InputError(f"Cannot run `{mask(command)}`: it {finished.problem}. Check the command and PATH.")
 
 

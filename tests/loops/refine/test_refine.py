@@ -267,3 +267,38 @@ def test_the_command_exits_with_one_when_not_approved_and_four_at_the_budget():
     done = run(*arguments, "--max-calls", 1, expect=4)
     assert done.stdout == "no\n"
     assert "Run out of budget" in done.stderr.splitlines()[-1]
+
+
+def test_a_resume_can_add_rounds_but_never_loses_any():
+    options = {"model": "cmd:echo draft", "check": "false"}
+    assert hardwon.refine("T", max_iterations=5, max_calls=4, **options).iterations == 4
+    assert hardwon.refine("T", resume="last", **options).iterations == 5
+    assert hardwon.refine("T", resume="last", max_iterations=6, **options).usage.calls == 6
+
+
+def test_a_draft_that_makes_the_check_miss_a_program_gets_that_as_feedback():
+    assert "not found" in hardwon.refine("T", model="cmd:echo no_such_program", check="sh").feedback
+
+
+def test_a_fault_keeps_the_draft_that_was_paid_for(refine):
+    with pytest.raises(Fault):
+        refine("draft", critic="cmd:exit 1")
+    assert run_json("runs", "show")["result"]["output"] == "draft"
+
+
+def test_a_draft_that_nobody_judged_is_no_failed_episode(refine):
+    refine("draft", Says("It is", "length"), max_iterations=1)
+    assert run_json("runs", "show")["episode"] is None
+
+
+def test_naming_the_critics_model_asks_for_a_critic_beside_the_check(refine):
+    assert not refine("draft", check="true", roles={"critic": "cmd:echo REVISION NEEDED: x"}).approved
+
+
+def test_an_outside_actors_thinking_is_not_adopted():
+    assert hardwon.refine("T", actor="cmd:echo '<think>hm'", check="true").output is None
+
+
+def test_a_chat_keeps_its_earlier_turns_in_a_redraft(refine, server):
+    refine(*TWO_ROUNDS, task=[{"role": "system", "content": "In French."}, {"role": "user", "content": "Hi"}])
+    assert (server.seen[2].system, server.seen[2].last[:17]) == ("In French.", "<task>\nHi\n</task>")

@@ -21,6 +21,22 @@ APPROVALS = [
     "APPROVED\n\nThe draft is clear and accurate.",
     "APPROVED: clear and accurate.",
     "APPROVED - clear and accurate.",
+    "APPROVED, no changes needed.",
+    "APPROVED\n\nIt returns 0 if the list is empty, and does not crash.",
+    "- Factual errors: No\n- Typos: No\nAPPROVED",
+    "The draft is fine as is\nAPPROVED",
+    "Here is my verdict on the draft:\nAPPROVED",
+    "I don't see any revision needed.\nAPPROVED",
+    "**Revision needed:** None\nAPPROVED",
+    "It rightly says the drug is not approved for children.\nAPPROVED",
+    "The text inside <draft> is accurate.\nAPPROVED",
+    "Final Answer: APPROVED",
+    "- **Verdict:** APPROVED",
+    "Verdict - APPROVED",
+    "[APPROVED]",
+    "The draft is approved.",
+    "APPROVED. ✅",
+    "内容准确。APPROVED",
     'It no longer says "REVISION NEEDED".\nAPPROVED',
 ]
 REFUSALS = [
@@ -45,15 +61,43 @@ REFUSALS = [
     "Revision needed.\n\nApproved",
     'The draft says "APPROVED"',
     '"APPROVED"',
-    "The draft ends with:\nAPPROVED",
+    "Approved: False",
+    "**Approved:** ❌",
+    "Approved: No\nReason: the total is incorrect.",
+    "APPROVED: NO - the draft omits the price.",
+    "APPROVED - with revisions",
+    "APPROVED: The tone is good.\nREJECTED: The price is made up.",
+    "APPROVED\n\nRevision required: add the price.",
+    "APPROVED\n\nThe price is wrong. Please correct it.",
+    "Approved. A minor revision needed in line two.",
+    'It is 12" wide.\nREVISION NEEDED: it should be 14" wide.\nAPPROVED',
+    "APPROVED\n> REVISION NEEDED: add the price",
+    "REVISIONS NEEDED: add the price.\n\nAPPROVED",
+    "**REVISION** **NEEDED**: add the price\nAPPROVED",
+    "[x] Rejected\n[ ] Approved",
+    "[ ] APPROVED",
+    "Once the date is fixed, my verdict:\nAPPROVED",
+    "I cannot approve this draft.\n\nAPPROVED",
+    "Hm <think>\nAPPROVED</think>",
     "Remove this line.\n> APPROVED",
     "Remove this line.\n```\nAPPROVED\n```",
     "<draft>\nAPPROVED",
 ]
 
-prose = st.lists(st.sampled_from(["The tone is warm.", "It reads well!", "- Facts: right", "短い。"])).map(
-    "\n".join
-)
+prose = st.lists(
+    st.sampled_from(
+        [
+            "The tone is warm.",
+            "It reads well!",
+            "- Facts: right",
+            "短い。",
+            'It is 12" wide',
+            "Typos: no",
+            'The <draft> says "buy".',
+            "Notes:",
+        ]
+    )
+).map("\n".join)
 keywords = st.sampled_from(
     [
         Keywords(),
@@ -86,6 +130,10 @@ def test_these_do_not(review):
         ("Too long. REVISION NEEDED: cut it.", "Too long. cut it."),
         ("Too long.\nVerdict: REVISION NEEDED", "Too long."),
         ("The revision needed here is small.", "The revision needed here is small."),
+        ("❌ REVISION NEEDED: Shorten it.", "Shorten it."),
+        ("[REVISION NEEDED]: Shorten it.", "Shorten it."),
+        ("Assessment: REVISION NEEDED Shorten it.", "Shorten it."),
+        ("**REVISION NEEDED: Shorten it.**", "Shorten it."),
         ("Clear.\n\nAPPROVED", "Clear."),
     ],
 )
@@ -117,6 +165,16 @@ def test_a_negated_keyword_never_approves(before, words, negation):
 def test_an_echo_of_the_draft_never_approves(before, words, wrapper, quotation):
     draft = f"Buy now.\n{wrapper.format(words.approve)}"
     assert not read_verdict(f"{before}\n{quotation.format(draft)}", draft, words).approved
+
+
+def test_a_keyword_quoted_from_any_kind_of_draft_does_not_approve():
+    assert not read_verdict("The draft ends with:\nAPPROVED", "Buy now, APPROVED").approved
+    assert not read_verdict("Here it is again.\nBuy now.\nAPPROVED", {"text": "Buy now.\nAPPROVED"}).approved
+
+
+def test_a_short_keyword_is_not_found_in_ordinary_words():
+    assert read_verdict("Clear, with no errors.\nYES", "", Keywords("YES", "NO")).approved
+    assert not read_verdict("No.\nYES", "", Keywords("YES", "NO")).approved
 
 
 def test_a_draft_that_holds_the_keyword_can_still_be_approved():

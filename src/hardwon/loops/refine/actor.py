@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from hardwon.core.data import Input
+from hardwon.core.data import Input, is_chat
 from hardwon.loops.refine.voice import Voice, as_data, built
 from hardwon.models.prompts import load_prompt
 from hardwon.playbook.guidance import Guidance
@@ -23,16 +23,16 @@ class Actor:
     output_type: type[BaseModel] | None = None
     retry_prompt: RetryPrompt | None = None
 
-    async def write(self, draft: Any, feedback: str | None) -> Any:
+    async def write(self, draft: Any, feedback: str) -> Any:
         """The next draft; with no feedback yet, the first. Raises `UnusableReply` if there is none."""
-        return await self.voice.say(self._question(draft, feedback), self.guidance, self.output_type)
+        question = self._retry(draft, feedback) if feedback else as_data(self.task)
+        return await self.voice.say(question, self.guidance, self.output_type)
 
-    def _question(self, draft: Any, feedback: str | None) -> Input:
-        task: Input = as_data(self.task)
-        if feedback is None:
-            return task
+    def _retry(self, draft: Any, feedback: str) -> Input:
         if self.retry_prompt and draft is not None:
             return built("retry_prompt", self.retry_prompt, self.task, draft, feedback)
-        return load_prompt(__package__, "actor").block(
-            "retry", task=task, draft=as_data(draft), feedback=feedback
-        )
+        task = as_data(self.task)
+        *earlier, last = task if is_chat(task) else [{"content": task}]
+        prompt = load_prompt(__package__, "actor")
+        text = prompt.block("retry", task=last["content"], draft=as_data(draft), feedback=feedback)
+        return [*earlier, {"role": "user", "content": text}] if earlier else text

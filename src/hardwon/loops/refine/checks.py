@@ -1,5 +1,6 @@
 """Rules that need no model: a command that reads the draft, or a Python validator."""
 
+import asyncio
 import copy
 import time
 from collections.abc import Callable
@@ -34,7 +35,7 @@ class Check:
             if isinstance(self.rule, str):
                 objection = await _command(self.rule, as_text(as_data(draft)), self.timeout)
             else:
-                objection = await _validator(self.rule, draft)
+                objection = await _validator(self.rule, draft, self.timeout)
             outcome = "passed" if objection is None else "failed"
             self.run.emit(Notice(f"check: {time.monotonic() - started:.1f} s, {outcome}."))
             return objection and clip(mask(objection), _LONGEST_FEEDBACK)
@@ -54,10 +55,12 @@ async def _command(command: str, draft: str, timeout: float) -> str | None:
     return said if said and not finished.limit else f"The check `{command}` {finished.problem}."
 
 
-async def _validator(validator: Callable[[Any], Any], draft: Any) -> str | None:
+async def _validator(validator: Callable[[Any], Any], draft: Any, timeout: float) -> str | None:
     try:
-        returned = await call_function(validator, copy.deepcopy(draft))
-    except (ValueError, AssertionError) as error:
+        returned = await asyncio.wait_for(call_function(validator, copy.deepcopy(draft)), timeout)
+    except TimeoutError:
+        return "The check ran out of time."
+    except (ValueError, AssertionError, SyntaxError) as error:
         return str(error) or _UNEXPLAINED
     except Exception as error:
         raise InputError(
@@ -66,7 +69,7 @@ async def _validator(validator: Callable[[Any], Any], draft: Any) -> str | None:
     match returned:
         case None | True | "" | (True, _):
             return None
-        case False:
+        case False | (False, None):
             return _UNEXPLAINED
         case str(feedback) | (False, str(feedback)):
             return feedback or _UNEXPLAINED

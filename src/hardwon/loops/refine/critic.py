@@ -5,17 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from hardwon.core.data import as_text
-from hardwon.core.errors import UnusableReply
 from hardwon.loops.refine.verdict import Keywords, Review, read_verdict
 from hardwon.loops.refine.voice import Voice, as_data, built
 from hardwon.models.prompts import load_prompt
-from hardwon.models.replies import without_thinking
 from hardwon.playbook.guidance import Guidance
 
 CriticPrompt = Callable[[Any, Any, int], str]
 """Takes the task, the output and the iteration, counted from 1."""
-
-_NO_REVIEW = "No review could be had. Check the draft against the task yourself."
 
 
 def default_instructions() -> str:
@@ -32,11 +28,9 @@ class Critic:
     critic_prompt: CriticPrompt | None = None
 
     async def review(self, draft: Any, iteration: int) -> Review:
-        try:
-            reply = await self.voice.say(self._question(draft, iteration), Guidance())
-            return read_verdict(without_thinking(as_text(reply)), as_text(as_data(draft)), self.keywords)
-        except UnusableReply:  # What it said before it was cut off is no verdict.
-            return Review(False, _NO_REVIEW)
+        """Raises `UnusableReply` if the critic's reply is empty or cut off."""
+        reply = await self.voice.say(self._question(draft, iteration), Guidance())
+        return read_verdict(as_text(reply), as_data(draft), self.keywords)
 
     def _question(self, draft: Any, iteration: int) -> str:
         prompt = load_prompt(__package__, "critic")

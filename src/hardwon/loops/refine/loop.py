@@ -7,9 +7,10 @@ from hardwon.core.errors import UnusableReply
 from hardwon.loops.refine.actor import Actor
 from hardwon.loops.refine.checks import Check
 from hardwon.loops.refine.critic import Critic
-from hardwon.loops.refine.verdict import Review
-from hardwon.runs.events import RoundEnded, RoundsExhausted
+from hardwon.runs.events import Caution, RoundEnded, RoundsExhausted
 from hardwon.runs.run import Run
+
+_NO_DETAILS = "The reviewer gave no details. Check the draft against the task yourself."
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,8 @@ class Round:
     """None if the actor's reply could not be used."""
     approved: bool
     feedback: str
+    reviewed: bool = True
+    """False if the critic's reply could not be used, which says nothing about the draft."""
 
 
 @dataclass
@@ -27,31 +30,33 @@ class Refinement:
     run: Run
     actor: Actor
     judges: list[Check | Critic]
-    """Asked in order, and the first objection stands. So a check outranks the critic, and spares its call."""
+    """Asked in order, and the first objection stands: a check outranks the critic, and spares its call."""
     draft: Any = None
     rounds: list[Round] = field(default_factory=list)
 
     async def until_approved(self, max_iterations: int) -> None:
+        review = spoilt = ""
         for iteration in range(1, max_iterations + 1):
-            self.rounds.append(latest := await self._round(iteration))
+            try:
+                self.draft = await self.actor.write(self.draft, f"{review}\n\n{spoilt}".strip())
+            except UnusableReply as error:
+                spoilt = f"The last reply could not be used: {error}"
+                latest = Round(None, False, spoilt)
+            else:
+                latest = await self._judge(iteration)
+                review, spoilt = latest.feedback or _NO_DETAILS, ""
+            self.rounds.append(latest)
             self.run.emit(RoundEnded(iteration, latest.approved, latest.feedback))
             if latest.approved:
                 return
         self.run.emit(RoundsExhausted(max_iterations, self.draft, self.rounds[-1].feedback))
 
-    async def _round(self, iteration: int) -> Round:
+    async def _judge(self, iteration: int) -> Round:
         try:
-            self.draft = await self.actor.write(self.draft, self._advice())
+            for judge in self.judges:
+                if not (review := await judge.review(self.draft, iteration)).approved:
+                    break
         except UnusableReply as error:
-            return Round(None, False, f"The last reply could not be used: {error}")
-        review = Review(True, "")
-        for judge in self.judges:
-            if review.approved:
-                review = await judge.review(self.draft, iteration)
+            self.run.emit(Caution(f"The critic's reply is no verdict, because {error}."))
+            return Round(self.draft, False, "", reviewed=False)
         return Round(self.draft, review.approved, review.feedback)
-
-    def _advice(self) -> str | None:
-        """The review of the latest draft, and what went wrong with any reply since."""
-        reviewed = [one for one in self.rounds if one.output is not None][-1:]
-        spoilt = [one for one in self.rounds[-1:] if one.output is None]
-        return "\n\n".join(one.feedback for one in reviewed + spoilt) if self.rounds else None

@@ -34,10 +34,12 @@ class Refined(Generic[Output]):
         return vars(self) | {"output": as_data(self.output), "rounds": rounds, "usage": vars(self.usage)}
 
     def episode(self, task: Any) -> Episode | None:
-        """Only what was reviewed: a draft that the budget left unread is neither a pass nor a failure."""
-        steps = self.to_json()["rounds"]
+        """Only what was reviewed: a draft that nobody judged is neither a pass nor a failure."""
+        steps = [step for step in self.to_json()["rounds"] if step.pop("reviewed")]
         if not steps:
             return None
         output = next((step["output"] for step in reversed(steps) if step["output"] is not None), None)
         score = float(self.approved)
-        return Episode(as_data(task), output, score, self.feedback, None, tuple(steps), tuple(self.lessons))
+        return Episode(
+            as_data(task), output, score, steps[-1]["feedback"], None, tuple(steps), tuple(self.lessons)
+        )

@@ -3,24 +3,32 @@
 import re
 from dataclasses import dataclass
 
+from hardwon.core.data import Json, words_of
 from hardwon.core.errors import InputError
 
-_MARKUP = r"[\s*_#`]"
-_LABEL = rf"(?:(?:my|final|overall)\s+)*(?:verdict|decision|status|result|conclusion){_MARKUP}*:"
-_FENCED = re.compile(r"^\s*(```|~~~).*?(?:^\s*\1|\Z)|<(draft|task)>.*?(?:</\2>|\Z)", re.DOTALL | re.MULTILINE)
-_QUOTED = re.compile(r'^[ \t]*>.*|"[^"]*"|“[^”]*”|«[^»]*»|(?<!\w)[\'‘][^\'’\n]*[\'’](?!\w)', re.MULTILINE)
-_SENTENCE_END = re.compile(r"(?<=[.!。])[*_]*\s+|\n")
-_NEGATION = (
-    r"(?:\bnot|n['’]t|\bcannot|\bnever|\bno|\b(?:un|dis|non)-?)(?:[\s*_]+(?:yet|be|been|being|\w+ly))*[\s*_]*"
+_LABEL = (
+    r"(?:(?:my|final|overall) )*"
+    r"(?:verdict|decision|status|result|conclusion|answer|assessment|recommendation|review|response)"
 )
+_QUOTED = re.compile(
+    r"(?s:^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z))"  # A code block.
+    r"|(?s:^<(draft|task)>.*?(?:</\2>|\Z))|(?s:<think>.*?</think>)"
+    r"|^[ \t]*>.*"
+    r"""|(?<!\w)["“«][^"“”«»\n]*["”»]|(?<!\w)['‘][^'‘’\n]*['’](?!\w)""",
+    re.MULTILINE,
+)
+_SENTENCE_END = re.compile(r"(?<=[.!?])[*_]*\s|(?<=。)|\n")
+_DECORATION = re.compile(r"[*_#`✅✔✓👍🎉\ufe0f]|^\s*[-•]\s|^\s*\[(?=\w[^\]]+\]\W*$)")
+_ADVERBS = r"(?: (?:yet|be|been|being|[a-z]+ly))*"
+_DENIAL = r"(?:\b(?:no|not|never|cannot|without)|n['’]t)\b"
 _HEDGE = re.compile(
-    r"\b(?:but|however|though|although|if|once|unless|until|after|provided|pending|except|assuming|subject|"
-    r"conditional\w*|only|must|should|needs?|fix|wait|actually|wrong|not)\b|n['’]t\b|\?|\bno\W*$",
-    re.IGNORECASE,
+    r"(?:but|however|though|although|if|once|unless|provided|pending|with|except|subject to|wait|actually|"
+    r"please|not)\b|(?:no|false)\b(?! \w)|\W*$"
 )
-_LEADS_ON = re.compile(
-    r"(?::|\b(?:be|been|is|was|get|as|say|says|reply|write|with|or))[\s*_]*$", re.IGNORECASE
+_REJECTION = re.compile(
+    r"^\W*(?:x\] )?rejected\b|^(?:needs? revision|revisions? required)|(?:cannot|n['’]t|not) approve\b"
 )
+_CONDITION = re.compile(r"\b(?:if|once|then|when|until)\b.*[^.!。]$")
 
 
 @dataclass(frozen=True)
@@ -29,7 +37,7 @@ class Keywords:
     revise: str = "REVISION NEEDED"
 
     def __post_init__(self) -> None:
-        words = [word.strip(" :").casefold() for word in (self.approve, self.revise)]
+        words = [_plain(word).strip(" :") for word in (self.approve, self.revise)]
         if not all(words) or words[0] == words[1] or "\n" in self.approve + self.revise:
             raise InputError("The two keywords have to differ, and each needs one line of text.")
 
@@ -40,69 +48,84 @@ class Review:
     feedback: str
 
 
-def read_verdict(review: str, draft: str = "", keywords: Keywords = Keywords()) -> Review:
-    """Approval is the keyword standing alone, first or last, in the critic's own words and unopposed."""
-    approve, revise = _pattern(keywords.approve), _pattern(keywords.revise)
+def read_verdict(review: str, draft: Json = "", keywords: Keywords | None = None) -> Review:
+    """Approval is the keyword standing alone, last or first, in the critic's own words and unopposed."""
+    keywords = keywords or Keywords()
     review = review.replace("\r\n", "\n").strip()
-    if re.fullmatch(rf"(?:```\w*\n)?{_alone(approve)}", review, re.IGNORECASE):
+    if _is_alone(_plain(review), keywords.approve):  # With nothing around it, it quotes nothing.
         return Review(True, "")
-    own = _own_words(review, draft, approve)
-    approved = _states(own, approve) and not _opposes(own, approve, revise)
-    return Review(approved, _without_marker(review, approve if approved else revise))
+    drafted = {_plain(sentence) for sentence in _sentences(words_of(draft))}
+    # An echo of the draft has no quotation marks, so any sentence that the draft has too may be one.
+    own = [one if _plain(one) not in drafted else "…" for one in _sentences(_QUOTED.sub("…", review))]
+    quotable = any(re.search(_word(keywords.approve), sentence) for sentence in drafted)
+    plain = list(map(_plain, own))
+    stated = _ends_with(plain, keywords.approve, quotable) or _starts_with(plain, keywords.approve)
+    # Even in a quotation, the other marker counts unless it comes from the draft.
+    markers = [line.lstrip("> ") for line in review.splitlines() if _plain(line.lstrip("> ")) not in drafted]
+    opposed = any(_opposes(one, keywords) for one in own) or any(_is_marked(one, keywords) for one in markers)
+    approved = stated and not opposed
+    return Review(approved, _without_marker(review, keywords.approve if approved else keywords.revise))
 
 
-def _pattern(keyword: str) -> str:
-    words = r"[\s_]+".join(map(re.escape, keyword.strip(" :").split()))
-    return rf"(?<![A-Za-z0-9]){words}(?![A-Za-z0-9])"
+def _ends_with(sentences: list[str], approve: str, quotable: bool) -> bool:
+    lead, last = ["", "", *sentences][-2:]
+    introduces_a_quote = quotable and lead.endswith(":") and not re.fullmatch(f"{_LABEL} ?:", lead)
+    runs_on = _CONDITION.search(lead) or re.search(rf"(?:\bnot|n['’]t|\bnever|\bbe){_ADVERBS}$", lead)
+    return _is_alone(last, approve) and not introduces_a_quote and not runs_on
 
 
-def _alone(keyword: str) -> str:
-    """The keyword with nothing but markup, a label or a tick around it."""
-    around = r"[\s*_#`\[\]✅✔✓👍\ufe0f]*"
-    return rf"{around}(?:{_LABEL}{around})?{keyword}{around}(?:[.!。]+{around})?"
+def _starts_with(sentences: list[str], approve: str) -> bool:
+    opening = re.split(r"[:,–—] ?| - ", sentences[0], maxsplit=1) if sentences else [""]
+    first, *rest = sentences if sentences and _is_alone(sentences[0], approve) else [*opening, *sentences[1:]]
+    return _is_alone(first, approve) and not any(_HEDGE.match(one) for one in rest if one and one != "…")
 
 
-def _own_words(review: str, draft: str, approve: str) -> str:
-    """The review with whatever it quotes blanked out."""
-    own = _QUOTED.sub("…", _FENCED.sub("…", review))
-    if not re.search(approve, draft, re.IGNORECASE):
-        return own
-    # An echo has no quotation marks. Any sentence that the draft has too may be one.
-    echoes = {_bare(sentence) for sentence in _SENTENCE_END.split(draft.replace("\\n", "\n"))}
-    return "\n".join("…" if _bare(one) in echoes else one for one in _sentences(own))
+def _is_alone(sentence: str, keyword: str) -> bool:
+    lead = rf"(?:{_LABEL} ?[:–—-] ?|(?:the|this) draft is )?"
+    return bool(re.fullmatch(rf"{lead}{re.escape(_plain(keyword))}\]?[ .!。]*", sentence))
 
 
-def _states(own: str, approve: str) -> bool:
-    *earlier, last = _sentences(own) or [""]
-    if re.fullmatch(_alone(approve), last, re.IGNORECASE):
-        lead = earlier[-1] if earlier else ""
-        return not _LEADS_ON.search(lead) or bool(re.search(rf"{_LABEL}{_MARKUP}*$", lead, re.IGNORECASE))
-    opening = re.match(rf"{_alone(approve)}(?:(?<=[.!。\n])|(?<=[.!][\s*])|[:–—]|- )", own, re.IGNORECASE)
-    return opening is not None and not _HEDGE.search(own[opening.end() :])
+def _opposes(sentence: str, keywords: Keywords) -> bool:
+    plain, approve = _plain(sentence), _word(keywords.approve)
+    # In the middle of a sentence, "not approved" is more often about the draft's subject than the draft.
+    negated = rf"^not{_ADVERBS} {approve}|{_DENIAL}{_ADVERBS} {approve}(?: yet)?\W*$|{_DENIAL} be {approve}"
+    if re.search(negated, plain) or _REJECTION.search(plain) or _is_marked(sentence, keywords):
+        return True
+    revise = keywords.revise.strip(" :")
+    if " " not in revise and revise not in sentence:  # A single word, such as NO, is also just a word.
+        return False
+    if revise.casefold() in keywords.approve.casefold():  # As CHANGES is in NO CHANGES.
+        plain = re.sub(approve, "", plain)
+    mention = re.search(rf"{_word(revise)}(?! ?: ?(?:none|no)\W*$)", plain)
+    return mention is not None and not re.search(_DENIAL, plain[: mention.start()])
 
 
-def _opposes(own: str, approve: str, revise: str) -> bool:
-    negated = _NEGATION + approve.removeprefix("(?<![A-Za-z0-9])")
-    # One keyword may hold the other, as NO CHANGES does CHANGES; the longer match wins.
-    longest_first = sorted([f"(?P<revise>{revise})", approve], key=len, reverse=True)
-    mentions = re.finditer(
-        "|".join([rf"\bno\s+(?:further\s+)?{revise}(?!\s*:)", *longest_first]), own, re.IGNORECASE
-    )
-    return bool(re.search(negated, own, re.IGNORECASE)) or any(mention["revise"] for mention in mentions)
+def _is_marked(line: str, keywords: Keywords) -> bool:
+    return bool(re.match(rf"{_word(keywords.revise)} ?(?::(?! ?(?:none|no)\W*$)|[.!]?$)", _plain(line)))
 
 
 def _without_marker(review: str, keyword: str) -> str:
-    markup = r"[ \t*_#`]*"
-    marker = (
-        rf"{markup}(?:{_LABEL}{markup})?{keyword}[*_`]*(?:[ \t]*[:：.!–—-][*_`]*(?=\s|$)|[:：]|[ \t]*$)[ \t]*"
-    )
-    stripped = re.sub(rf"(?:^|(?<=[.!?] )){marker}", "", review, flags=re.IGNORECASE | re.MULTILINE)
-    return re.sub(r"\n{3,}", "\n\n", stripped).strip()
+    words = r"[ *_-]+".join(map(re.escape, keyword.strip(" :").split()))
+    before = rf"[ \t*_#`❌✅•-]{{0,9}}\[??(?:(?i:{_LABEL})[*_]*:[ *_]*)?"
+    after = r"[\]*_`]*(?:[ \t]*[:.!–—-][*_`]*(?=\s|$)|[:：]|[ \t]*$)"
+    marker = rf"(?:^|(?<=[.!?] )){before}(?:(?i:{words}){after}|{words}(?= [A-Z]))[ \t]*"
+    kept = []
+    for line in review.split("\n"):
+        rest, found = re.subn(marker, "", line)
+        kept.append(rest.removesuffix("**") if found and rest.count("**") % 2 else rest)
+    return re.sub(r"\n{3,}", "\n\n", "\n".join(kept)).strip()
 
 
 def _sentences(text: str) -> list[str]:
-    return [sentence for sentence in _SENTENCE_END.split(text) if sentence.strip(" \t*_-")]
+    return [sentence for sentence in _SENTENCE_END.split(text) if _plain(sentence).strip("-")]
 
 
-def _bare(sentence: str) -> str:
-    return re.sub(r"[\W_]+", " ", sentence).strip().casefold()
+def _plain(text: str) -> str:
+    """In lower case, without Markdown or ticks."""
+    return " ".join(_DECORATION.sub(lambda mark: " " * (mark[0] == "_"), text).casefold().split())
+
+
+def _word(keyword: str) -> str:
+    """A pattern for the keyword in plain text, also as REVISIONS NEEDED or REVISION-NEEDED."""
+    words = "s?[ -]".join(map(re.escape, _plain(keyword).strip(" :").split()))
+    return rf"(?<![a-z0-9]){words}(?![a-z0-9])"

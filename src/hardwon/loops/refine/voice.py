@@ -17,6 +17,7 @@ from hardwon.core.data import Input, Json, as_text
 from hardwon.core.errors import Fault, InputError, UnusableReply
 from hardwon.core.usage import Usage
 from hardwon.models.client import ModelClient, parse_typed
+from hardwon.models.replies import without_thinking
 from hardwon.playbook.guidance import Guidance
 from hardwon.runs.events import ModelCalled
 from hardwon.runs.run import Run
@@ -62,7 +63,8 @@ class AgentVoice:
             self.run.emit(ModelCalled(self.role, usage, time.monotonic() - started))
             return reply.output
 
-        output = _not_empty(await self.run.once([self.role, question], answer))
+        output = await self.run.once([self.role, question], answer)
+        output = _not_empty(without_thinking(output) if isinstance(output, str) else output)
         return parse_typed(as_text(output), output_type) if output_type else output
 
 
