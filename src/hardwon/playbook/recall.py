@@ -21,7 +21,8 @@ _FENCE_TOKENS = estimate_tokens(fenced(["-"]))
 def recall(shelf: Shelf, query: Input, tokens: int | None = None) -> Guidance:
     """General lessons take up to half of the budget, and the best matches take the rest.
 
-    Worked examples fill any places left, since even an unrelated one shows the form of an answer.
+    Worked examples and lessons learned from cases fill any places left. Even an unrelated example shows
+    the form of an answer, and a lesson for this very job may apply without sharing a word.
     """
     if tokens is not None and tokens < 0:
         raise InputError(f"A token budget cannot be negative, and {tokens} is.")
@@ -33,7 +34,7 @@ def recall(shelf: Shelf, query: Input, tokens: int | None = None) -> Guidance:
         general, used = _fitting(always, budget // 2, most)
         # Twice as many as there are places, because some will not fit.
         wanted = len(general) + 2 * places
-        candidates = [*shelf.search(words_of(query), wanted), *always, *shelf.with_examples(wanted)]
+        candidates = [*shelf.search(words_of(query), wanted), *always, *shelf.fillers(wanted)]
     taken = {lesson.id for lesson in general}
     others = {lesson.id: lesson for lesson in candidates if lesson.id not in taken}
     return Guidance(general, _fitting(others.values(), budget - used, places)[0])

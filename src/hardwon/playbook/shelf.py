@@ -55,7 +55,7 @@ class Shelf:
             self.take_out(lesson.id)
             database.write(
                 "INSERT INTO lessons VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-                *(self.number, lesson.id, position, lesson.live, lesson.always, lesson.example is not None),
+                *(self.number, lesson.id, position, lesson.live, lesson.always, _is_filler(lesson)),
                 *(lesson.key, json.dumps(lesson.to_json())),
             )
             if lesson.live:
@@ -84,8 +84,8 @@ class Shelf:
     def general(self, limit: int) -> list[Lesson]:
         return self._select("live AND always ORDER BY position LIMIT ?", limit, index="lessons_always")
 
-    def with_examples(self, limit: int) -> list[Lesson]:
-        return self._select("live AND has_example ORDER BY position LIMIT ?", limit, index="lessons_examples")
+    def fillers(self, limit: int) -> list[Lesson]:
+        return self._select("live AND filler ORDER BY position LIMIT ?", limit, index="lessons_fillers")
 
     def search(self, text: str, limit: int) -> list[Lesson]:
         """Live lessons that share words with `text`, best first (BM25)."""
@@ -126,6 +126,10 @@ class Shelf:
 def searchable_text(lesson: Lesson) -> str:
     example = [words_of(lesson.example.input), words_of(lesson.example.output)] if lesson.example else []
     return "\n".join(example if lesson.example_only else [lesson.tactic, *example])
+
+
+def _is_filler(lesson: Lesson) -> bool:
+    return lesson.example is not None or lesson.provenance.get("source") == "learn"
 
 
 def _lessons(rows: Iterable[tuple[str]]) -> list[Lesson]:

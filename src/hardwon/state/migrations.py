@@ -17,12 +17,12 @@ _FIRST = """
 CREATE TABLE playbooks (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, setup TEXT);
 CREATE TABLE lessons (
     playbook INTEGER NOT NULL, id TEXT NOT NULL, position INTEGER NOT NULL,
-    live INTEGER NOT NULL, always INTEGER NOT NULL, has_example INTEGER NOT NULL,
+    live INTEGER NOT NULL, always INTEGER NOT NULL, filler INTEGER NOT NULL,
     key TEXT NOT NULL, body TEXT NOT NULL,
     PRIMARY KEY (playbook, id), UNIQUE (playbook, position)
 );
 CREATE INDEX lessons_always ON lessons (playbook, position) WHERE live AND always;
-CREATE INDEX lessons_examples ON lessons (playbook, position) WHERE live AND has_example;
+CREATE INDEX lessons_fillers ON lessons (playbook, position) WHERE live AND filler;
 CREATE INDEX lessons_key ON lessons (playbook, key);
 CREATE TABLE versions (
     playbook INTEGER NOT NULL, number INTEGER NOT NULL, at TEXT NOT NULL, note TEXT NOT NULL,

@@ -188,12 +188,11 @@ def test_worked_examples_win_where_the_roles_write_nonsense(world, playbook):
     assert all(lesson.example_only and lesson.status == "proven" for lesson in playbook.lessons())
 
 
-def test_a_second_epoch_retries_only_what_the_draft_changed(world):
+def test_each_epoch_learns_from_what_still_fails(world):
     normal = world.generator
     world.generator = lambda seen: {"proposals": normal(seen)["proposals"][:1]}
     one, three = (world.learn(tickets(train=8), playbook=f"p{n}", epochs=n, examples="none") for n in (1, 3))
     assert (len(one.added), len(three.added)) == (1, 3)
-    assert three.calls["training"] < 3 * (8 + 3)
 
 
 def test_without_validation_cases_some_training_cases_serve(world):
@@ -278,3 +277,12 @@ def test_answers_are_not_reused_for_ever(world, monkeypatch):
     later = time.time() + 8 * 24 * 3600
     monkeypatch.setattr(time, "time", lambda: later)
     assert hardwon.evaluate(tickets(), split="test").usage.calls == 16
+
+
+def test_a_learned_lesson_applies_without_sharing_a_word_with_the_input(world):
+    world.generator = lambda seen: {"proposals": [proposal(1, "Consult our handbook.")]}
+
+    def agent(text, guidance):
+        return DESKS[text.split()[0]] if "handbook" in str(guidance) else "?"
+
+    assert world.learn(agent=agent, examples="none").verdict == "better"

@@ -1,13 +1,18 @@
 """What the three roles pass along."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from hardwon.core.episode import Episode
 from hardwon.playbook.draft import Draft
 from hardwon.playbook.lesson import Lesson
 
 Rating = Literal["keep", "edit", "drop"]
+
+Number = Annotated[int, Field(json_schema_extra={"minimum": 1})]
+"""Of an episode or lesson in a prompt. A wrong one is refused by itself, and spoils no other item."""
 
 _MOST_SUSPECTS = 3
 

@@ -1,6 +1,6 @@
 """The Curator turns rated lessons into add, edit and remove deltas."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from rapidfuzz import fuzz
 
 from hardwon.core.data import normalise
-from hardwon.loops.learn.batch import Subject
+from hardwon.loops.learn.batch import Number, Subject
 from hardwon.loops.learn.guards import Guards
 from hardwon.loops.learn.lessons import tidy
 from hardwon.models.client import ModelClient
@@ -18,13 +18,14 @@ from hardwon.playbook.lesson import Delta, Lesson
 
 _NEIGHBOURS = 2
 _SEARCHED = 20
+_UNKNOWN = "unknown id"
 
 
 class Decision(BaseModel):
-    lesson: int
+    lesson: Number
     relation: Literal["new", "duplicate", "conflict"] | None = None
     op: Literal["add", "edit", "remove", "none"]
-    target: int | None = None
+    target: Number | None = None
     tactic: str | None = None
 
 
@@ -53,40 +54,39 @@ class Curator:
             others=list(shown.values())[len(subjects) :],
         )
         reply = await self.model.typed(prompt, Decisions, items=len(subjects))
-        for decision in reply.decisions[: 2 * len(subjects)]:
-            deltas = self._deltas(decision, subjects, dict(enumerate(shown, 1)), draft)
-            draft = self.guards.admit(list(deltas), draft)
+        ids = dict(enumerate(shown, 1))
+        for decision in (one for one in reply.decisions[: 2 * len(subjects)] if one.op != "none"):
+            # An add has no target, so whatever stands there is ignored.
+            target = decision.lesson if decision.target is None or decision.op == "add" else decision.target
+            if 1 <= decision.lesson <= len(subjects) and target in ids:
+                deltas = self._deltas(decision, subjects[decision.lesson - 1], ids[target], draft)
+                draft = self.guards.admit(deltas, draft)
+            else:
+                self.guards.reject(decision.op, tidy(decision.tactic or ""), _UNKNOWN)
         return draft
 
-    def _deltas(
-        self, decision: Decision, subjects: Sequence[Subject], ids: dict[int, str], draft: Draft
-    ) -> Iterator[Delta]:
-        if decision.op == "none":
-            return
-        subject = subjects[decision.lesson - 1] if 1 <= decision.lesson <= len(subjects) else None
-        proposal = subject.lesson if subject and subject.proposed else None
+    def _deltas(self, decision: Decision, subject: Subject, target_id: str, draft: Draft) -> list[Delta]:
         tactic = "" if _is_echo(decision.tactic) else tidy(decision.tactic or "")
-        if proposal and _is_echo(proposal.tactic):
+        if not subject.proposed:
+            lesson = draft.get(subject.lesson.id)  # An earlier decision may have removed it.
+            if lesson is None or decision.op == "add":
+                return []
+            removed = decision.op == "remove"
+            return [Delta.removing(lesson) if removed else Delta(lesson, self._edited(lesson, tactic, None))]
+        proposal = subject.lesson
+        if _is_echo(proposal.tactic):
             self.guards.reject("add", proposal.tactic, "it copies the prompt's own sample")
-            return
-        if decision.op == "add" and subject:
-            yield from [Delta(None, self.guards.reworded(proposal, tactic))] if proposal else []
-            return
-        number = decision.lesson if decision.target is None or not proposal else decision.target
-        target = draft.get(ids.get(number, "")) if subject and (decision.target or 1) in ids else None
-        if target and decision.op == "remove":
-            yield Delta.removing(target)
-            yield from [Delta(None, self.guards.reworded(proposal, tactic))] if proposal else []
-        elif target:
-            yield Delta(target, self._edited(target, tactic, proposal))
-        elif (
-            proposal and number == decision.lesson
-        ):  # It is not in the draft, so this is its rewording or its end.
-            yield from [Delta(None, self.guards.reworded(proposal, tactic))] if decision.op == "edit" else []
-        else:
-            self.guards.reject(
-                decision.op, tactic or (subject.lesson.tactic if subject else ""), "unknown id"
-            )
+            return []
+        addition = Delta(None, self.guards.reworded(proposal, tactic))
+        target = draft.get(target_id)
+        if decision.op == "add" or (target is None and target_id == proposal.id):
+            return [] if decision.op == "remove" else [addition]
+        if target is None:
+            self.guards.reject(decision.op, tactic or proposal.tactic, _UNKNOWN)
+            return []
+        if decision.op == "remove":
+            return [Delta.removing(target), addition]
+        return [Delta(target, self._edited(target, tactic, proposal))]
 
     def _edited(self, target: Lesson, tactic: str, proposal: Lesson | None) -> Lesson:
         tactic = tactic or (proposal or target).tactic

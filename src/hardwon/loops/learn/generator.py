@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from hardwon.core.data import as_text
 from hardwon.core.episode import Episode
-from hardwon.loops.learn.batch import Batch, Subject
+from hardwon.loops.learn.batch import Batch, Number, Subject
 from hardwon.loops.learn.lessons import LessonMaker
 from hardwon.models.client import ModelClient
 from hardwon.models.prompts import load_prompt
@@ -16,7 +16,7 @@ from hardwon.playbook.draft import Draft
 
 
 class Proposal(BaseModel):
-    episode: int
+    episode: Number
     tactic: str
     section: Literal["conventions", "format", "strategies", "pitfalls"]
     always: bool

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from pydantic import BaseModel
 
-from hardwon.loops.learn.batch import Batch, Rating, Subject
+from hardwon.loops.learn.batch import Batch, Number, Rating, Subject
 from hardwon.loops.learn.lessons import tidy
 from hardwon.models.client import ModelClient
 from hardwon.models.prompts import load_prompt
@@ -16,7 +16,7 @@ _REVIEWS_SHOWN = 3
 
 
 class Rated(BaseModel):
-    lesson: int
+    lesson: Number
     rating: Rating
     reason: str | None = None
 

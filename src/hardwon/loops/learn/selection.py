@@ -78,10 +78,10 @@ class Selection:
         for delta in draft.deltas.values():
             gains = _gains([pair for pair in pairs if pair.touched_by(delta)])
             if delta.id not in self._tried and min(gains, default=0) < 0:
-                # A general tactic is there for every case, so the others' gains can hide its harm.
-                everywhere = delta.after.always and not delta.after.example_only
+                # Where a tactic is there for every case, the others' gains can hide its harm.
+                everywhere = len(gains) == len(pairs) and not delta.after.example_only
                 harm[delta.id] = -sum(gain for gain in gains if gain < 0 or not everywhere)
-        worst = max(harm, key=harm.__getitem__, default=None)
+        worst = max(harm, key=lambda key: (harm[key], draft.deltas[key].after.always), default=None)
         return draft.deltas[worst] if worst and harm[worst] >= 0 else None
 
     async def _does_better(self, draft: Draft, pairs: Sequence[Pair]) -> bool:
