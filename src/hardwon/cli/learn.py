@@ -89,8 +89,9 @@ def _say_test(test: "HeldOut") -> None:
         if len(test.regressions) > _WORSE_SHOWN:
             say("  --json lists them all.")
         say()
+    reused = f", in their use number {test.uses}" if test.uses > 1 else ", used for the first time"
     related = f" ({test.independent} independent)" if test.independent != test.n else ""
-    say(f"On {count(test.n, 'test case')}{related} that it never learned from (use {test.uses} of them):")
+    say(f"On {count(test.n, 'test case')}{related} that it never learned from{reused}:")
     say(f"  before  {test.before:6.1%}")
     say(f"  after   {test.after:6.1%}   {test.improved} better, {len(test.regressions)} worse")
     interval = f"95% interval {points(test.low)} to {points(test.high)}"
