@@ -30,7 +30,7 @@ def import_object(spec: str) -> Any:
 def spec_of(target: object) -> str:
     """How the command line would name an object that a program passed in."""
     named = target if hasattr(target, "__qualname__") else type(target)
-    return f"py:{named.__module__}:{getattr(named, '__qualname__', '')}"
+    return f"py:{getattr(named, '__module__', 'builtins')}:{getattr(named, '__qualname__', '')}"
 
 
 def describe(error: BaseException) -> str:
