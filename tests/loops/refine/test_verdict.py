@@ -34,6 +34,7 @@ APPROVALS = [
     "- **Verdict:** APPROVED",
     "Verdict - APPROVED",
     "[APPROVED]",
+    '"APPROVED"',
     "The draft is approved.",
     "APPROVED. ✅",
     "内容准确。APPROVED",
@@ -60,7 +61,6 @@ REFUSALS = [
     "APPROVED or REVISION NEEDED",
     "Revision needed.\n\nApproved",
     'The draft says "APPROVED"',
-    '"APPROVED"',
     "Approved: False",
     "**Approved:** ❌",
     "Approved: No\nReason: the total is incorrect.",
@@ -131,6 +131,7 @@ def test_these_do_not(review):
         ("Too long.\nVerdict: REVISION NEEDED", "Too long."),
         ("The revision needed here is small.", "The revision needed here is small."),
         ("❌ REVISION NEEDED: Shorten it.", "Shorten it."),
+        ('"REVISION NEEDED:" Shorten it.', "Shorten it."),
         ("[REVISION NEEDED]: Shorten it.", "Shorten it."),
         ("Assessment: REVISION NEEDED Shorten it.", "Shorten it."),
         ("**REVISION NEEDED: Shorten it.**", "Shorten it."),
@@ -168,6 +169,7 @@ def test_an_echo_of_the_draft_never_approves(before, words, wrapper, quotation):
 
 
 def test_a_keyword_quoted_from_any_kind_of_draft_does_not_approve():
+    assert not read_verdict('"APPROVED"', "Your loan is APPROVED today").approved
     assert not read_verdict("The draft ends with:\nAPPROVED", "Buy now, APPROVED").approved
     assert not read_verdict("Here it is again.\nBuy now.\nAPPROVED", {"text": "Buy now.\nAPPROVED"}).approved
 

@@ -55,9 +55,11 @@ def read_verdict(review: str, draft: Json = "", keywords: Keywords | None = None
     if _is_alone(_plain(review), keywords.approve):  # With nothing around it, it quotes nothing.
         return Review(True, "")
     drafted = {_plain(sentence) for sentence in _sentences(words_of(draft))}
+    quotable = any(re.search(_word(keywords.approve), sentence) for sentence in drafted)
+    if not quotable:  # The trailer quotes the keywords, and a critic may open with one just so.
+        review = re.sub(rf'\A"({re.escape(keywords.approve)})\.?"\.?(?=\n|\Z)', r"\1", review)
     # An echo of the draft has no quotation marks, so any sentence that the draft has too may be one.
     own = [one if _plain(one) not in drafted else "…" for one in _sentences(_QUOTED.sub("…", review))]
-    quotable = any(re.search(_word(keywords.approve), sentence) for sentence in drafted)
     plain = list(map(_plain, own))
     stated = _ends_with(plain, keywords.approve, quotable) or _starts_with(plain, keywords.approve)
     # Even in a quotation, the other marker counts unless it comes from the draft.
@@ -106,8 +108,8 @@ def _is_marked(line: str, keywords: Keywords) -> bool:
 
 def _without_marker(review: str, keyword: str) -> str:
     words = r"[ *_-]+".join(map(re.escape, keyword.strip(" :").split()))
-    before = rf"[ \t*_#`❌✅•-]{{0,9}}\[??(?:(?i:{_LABEL})[*_]*:[ *_]*)?"
-    after = r"[\]*_`]*(?:[ \t]*[:.!–—-][*_`]*(?=\s|$)|[:：]|[ \t]*$)"
+    before = rf"[ \t*_#`❌✅•-]{{0,9}}[\[\"]??(?:(?i:{_LABEL})[*_]*:[ *_]*)?"
+    after = r"[\]*_`]*(?:[ \t]*[:.!–—-][*_`\"]*(?=\s|$)|[:：]|[ \t]*$)"
     marker = rf"(?:^|(?<=[.!?] )){before}(?:(?i:{words}){after}|{words}(?= [A-Z]))[ \t]*"
     kept = []
     for line in review.split("\n"):
