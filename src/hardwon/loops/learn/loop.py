@@ -92,8 +92,9 @@ class Learning:
             answered = await attempt_both(self.runner, window, draft, f"window {number}/{len(windows)}")
             pairs += [pair for pair in answered if id(pair.case) in counted]
             self._note_use("learning", window)
+            record += answered
             # The pairs of earlier, sounder drafts must not carry a late harmful delta through the gate.
-            self.teacher.drop(harmful := net_harmful(draft, record := record + answered))
+            self.teacher.drop(harmful := net_harmful(draft, record))
             draft = draft.without(*(delta.id for delta in harmful))
             await self.teacher.study([pair.after for pair in answered], finish=True)
         self._require_a_working_agent()

@@ -12,7 +12,7 @@ from hardwon.playbook.lesson import Delta
 from hardwon.runs.events import Notice
 from hardwon.runs.run import Run
 
-MOST_SUSPECTS = 6
+_MOST_SUSPECTS = 6
 """How many deltas are tried for harm, one at a time, in a whole run."""
 
 _FIRST_ROUND = 20
@@ -61,7 +61,7 @@ class Selection:
     async def _pruned(self, name: str, draft: Draft, cases: Sequence[Case]) -> Draft:
         """The draft without each suspect delta whose absence raises the score."""
         pairs = await self._attempt(name, draft, cases)
-        while len(self._tried) < MOST_SUSPECTS and (suspect := self._worst_suspect(draft, pairs)):
+        while len(self._tried) < _MOST_SUSPECTS and (suspect := self._worst_suspect(draft, pairs)):
             self._tried.add(suspect.id)
             touched = [pair for pair in pairs if pair.touched_by(suspect)]
             worst = sorted(touched, key=lambda pair: (pair.gain, pair.after.score))[:_SCREENED]
