@@ -66,7 +66,8 @@ class Selection:
             touched = [pair for pair in pairs if pair.touched_by(suspect)]
             worst = sorted(touched, key=lambda pair: (pair.gain, pair.after.score))[:_SCREENED]
             lighter = draft.without(suspect.id)
-            if await self._does_better(lighter, worst) and await self._does_better(lighter, touched):
+            # The last check is on all cases, because a removal also shifts what the others recall.
+            if await self._does_better(lighter, worst, touched, pairs):
                 self._guards.bar(suspect, HARMFUL)
                 draft = lighter
                 pairs = await self._attempt(name, draft, cases)
@@ -84,10 +85,14 @@ class Selection:
         worst = max(harm, key=lambda key: (harm[key], draft.deltas[key].after.always), default=None)
         return draft.deltas[worst] if worst and harm[worst] >= 0 else None
 
-    async def _does_better(self, draft: Draft, pairs: Sequence[Pair]) -> bool:
-        cases = [pair.case for pair in pairs]
-        episodes = await self._runner.attempt(cases, draft.recall, "validation without a suspect lesson")
-        return sum(episode.score for episode in episodes) > sum(pair.after.score for pair in pairs)
+    async def _does_better(self, draft: Draft, *samples: Sequence[Pair]) -> bool:
+        """On every one of `samples`. The smallest comes first, since most suspects are cleared by it."""
+        for pairs in samples:
+            cases = [pair.case for pair in pairs]
+            episodes = await self._runner.attempt(cases, draft.recall, "validation without a suspect lesson")
+            if sum(episode.score for episode in episodes) <= sum(pair.after.score for pair in pairs):
+                return False
+        return True
 
     def _tell(self, results: Mapping[str, Sequence[Pair]]) -> None:
         n = len(self.pairs)
