@@ -10,7 +10,19 @@ import hardwon
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
-_AMBIENT = ("HARDWON_", "XDG_", "OPENAI_", "ANTHROPIC_", "OLLAMA_", "HF_", "GIT_")
+_AMBIENT = (
+    "HARDWON_",
+    "XDG_",
+    "OPENAI_",
+    "ANTHROPIC_",
+    "OLLAMA_",
+    "HF_",
+    "GIT_",
+    "CLAUDE_",
+    "CODEX_",
+    "GEMINI_",
+    "MSWEA_",
+)
 
 
 @pytest.fixture(autouse=True)

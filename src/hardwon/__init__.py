@@ -18,12 +18,16 @@ if TYPE_CHECKING:
     from hardwon.api.learning import learn as learn
     from hardwon.api.refining import arefine as arefine
     from hardwon.api.refining import refine as refine
+    from hardwon.api.reflect_report import ReflectReport as ReflectReport
+    from hardwon.api.reflecting import areflect as areflect
+    from hardwon.api.reflecting import reflect as reflect
     from hardwon.core.errors import BudgetExhausted as BudgetExhausted
     from hardwon.core.errors import Fault as Fault
     from hardwon.core.errors import HardwonError as HardwonError
     from hardwon.core.errors import InputError as InputError
     from hardwon.core.gate import Gain as Gain
     from hardwon.core.gate import compare as compare
+    from hardwon.core.insight import Insight as Insight
     from hardwon.core.usage import Usage as Usage
     from hardwon.evaluation.cases.case import Case as Case
     from hardwon.evaluation.report import Answer as Answer
@@ -42,8 +46,11 @@ _HOMES = {
     "api.evaluating": ["aevaluate", "evaluate"],
     "api.learning": ["alearn", "learn"],
     "api.refining": ["arefine", "refine"],
+    "api.reflect_report": ["ReflectReport"],
+    "api.reflecting": ["areflect", "reflect"],
     "core.errors": ["BudgetExhausted", "Fault", "HardwonError", "InputError"],
     "core.gate": ["Gain", "compare"],
+    "core.insight": ["Insight"],
     "core.usage": ["Usage"],
     "evaluation.cases.case": ["Case"],
     "evaluation.report": ["Answer", "EvalReport"],

@@ -1,16 +1,19 @@
 """An agent's answer, within the run's budget."""
 
 from hardwon.agents.agent import Agent, Reply
-from hardwon.core.data import Input
+from hardwon.core.data import Input, as_text
 from hardwon.core.errors import InputError
 from hardwon.core.usage import Usage
 from hardwon.playbook.guidance import Guidance
+from hardwon.runs.own_prompts import note_prompt
 from hardwon.runs.run import Run
 
 
 async def metered_answer(run: Run, role: str, agent: Agent, input: Input, guidance: Guidance) -> Reply:
     """A model reserves its own calls. An outside agent can only be checked before, and charged after."""
     run.budget.check()
+    if agent.identity is None:  # A program that we cannot see into may keep a transcript.
+        note_prompt(run.database, as_text(input))
     reply = await agent.answer(input, guidance)
     if isinstance(reply.usage, Usage):
         run.spend(role, reply.usage)

@@ -3,12 +3,12 @@
 from dataclasses import asdict
 from typing import Literal, Unpack
 
-from pydantic import TypeAdapter
-
 from hardwon.api.options import CaseOptions, Cases, cases_from, require_known
 from hardwon.api.session import Outlook, Session, blocking
+from hardwon.api.studying import Material, PreparedStudy
 from hardwon.api.trial import Trial
 from hardwon.core.data import Json
+from hardwon.core.errors import InputError
 from hardwon.loops.learn.job import Job
 from hardwon.loops.learn.method import Method
 from hardwon.loops.learn.plan import make_plan
@@ -20,12 +20,13 @@ from hardwon.playbook.memory import Memory
 from hardwon.playbook.playbook import shelf_of
 from hardwon.playbook.shelf import Shelf
 from hardwon.runs.events import Caution
-from hardwon.runs.run import require_resumable
 
 
 async def alearn(
-    cases: Cases,
+    cases: Cases | None = None,
     *,
+    from_: Material | None = None,
+    validate: Cases | None = None,
     online: bool = False,
     examples: Literal["attach", "none"] = "attach",
     epochs: int = 1,
@@ -37,12 +38,27 @@ async def alearn(
 
     Only a draft that the gate finds `better` goes live. If the budget runs out, the report's `stopped`
     says so. A provider's failure raises `Fault`, whose `run` can be given as `resume`.
+
+    `from_` takes the place of `cases`: a file of insights. Its lessons are only proposed, unless the
+    cases of `validate` show their gain.
     """
     method = {"online": online, "examples": examples, "epochs": epochs, "batch_size": batch_size}
-    return await PreparedLearn(cases, options, commit=commit, **method).run()
+    return await prepare_learning(cases, from_, validate, options, commit=commit, **method).run()
 
 
 learn = blocking(alearn)
+
+
+def prepare_learning(
+    cases: Cases | None, material: Material | None, validate: Cases | None, options: CaseOptions, **rest: Json
+) -> "PreparedLearn | PreparedStudy":
+    if material is not None and cases is None:
+        return PreparedStudy(material, validate, options, **rest)
+    if cases is None or material is not None:
+        raise InputError("Give either CASES, or --from FILE. Cases to test that on go after --validate.")
+    if validate is not None:
+        raise InputError("--validate goes with --from. CASES have their own test split.")
+    return PreparedLearn(cases, options, **rest)
 
 
 class PreparedLearn:
@@ -78,13 +94,11 @@ class PreparedLearn:
 
     async def run(self) -> LearnReport:
         session, trial = self._session, self._trial
+        inputs = self._inputs()
+        if report := session.finished(inputs, LearnReport):  # Its own commit has moved the playbook.
+            return report
         live = live_draft(shelf_of(session.playbook))
-        finished = session.resumed if session.resumed and session.resumed.status == "done" else None
-        inputs = self._inputs(live.base.version)
-        if finished:  # Its own commit has moved the playbook, and there is nothing left to do.
-            del inputs["the playbook"]
-            require_resumable(session.request(inputs))
-            return TypeAdapter(LearnReport).validate_python(finished.result)
+        inputs["the playbook"] = live.base.version
         async with session.open(inputs, self.outlook) as (run, models):
             if not getattr(trial.answering.outside, "takes_guidance", True):
                 run.emit(Caution("The agent takes no `guidance` argument, so lessons cannot reach it."))
@@ -92,12 +106,11 @@ class PreparedLearn:
             job = Job(shelf, live, session.setup.to_json(), self._method, self._plan, self._commit)
             return await job.run(run, trial.runner(run, models), models)
 
-    def _inputs(self, version: int) -> dict[str, Json]:
+    def _inputs(self) -> dict[str, Json]:
         method = {f"--{name.replace('_', '-')}": value for name, value in asdict(self._method).items()}
         return {
             **self._trial.inputs,
             **method,
-            "the playbook": version,
             "the test split": [case.key for case in self._plan.splits.test],
             "the prompts": [load_prompt("hardwon.loops.learn", role).hash for role in ROLES],
         }

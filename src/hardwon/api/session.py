@@ -1,10 +1,12 @@
 """From options to an open run: what every public function does before its loop."""
 
 import contextlib
-from collections.abc import AsyncIterator, Callable, Collection, Coroutine, Mapping
+from collections.abc import AsyncIterator, Callable, Collection, Coroutine, Mapping, Sequence
 from dataclasses import dataclass
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
+
+from pydantic import TypeAdapter
 
 from hardwon.api.setup import Setup, Untrusted
 from hardwon.core.data import Json
@@ -19,7 +21,7 @@ from hardwon.playbook.playbook import Playbook, shelf_of
 from hardwon.runs.budget import Limits
 from hardwon.runs.events import Caution, Notice, Planned
 from hardwon.runs.history import History
-from hardwon.runs.run import Run, RunRequest, open_run
+from hardwon.runs.run import Run, RunRequest, open_run, require_resumable
 from hardwon.state.settings import DEFAULT_MAX_CALLS, Settings
 from hardwon.state.trust import is_trusted, trust
 
@@ -41,6 +43,8 @@ class Outlook:
     calls: int
     lines: list[str]
     details: dict[str, Json]
+    more: Sequence[str] = ()
+    """Lines that only a dry run prints."""
 
 
 class Session:
@@ -107,6 +111,13 @@ class Session:
             self._options.get("reuse", True),
             self._options.get("on_event"),
         )
+
+    def finished(self, inputs: Mapping[str, Json], kind: type[Result]) -> Result | None:
+        """The stored result, if the run to resume has nothing left to do."""
+        if self.resumed is None or self.resumed.status != "done":
+            return None
+        require_resumable(self.request(inputs))
+        return TypeAdapter(kind).validate_python(self.resumed.result)
 
     @contextlib.asynccontextmanager
     async def open(

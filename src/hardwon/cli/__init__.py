@@ -11,7 +11,18 @@ import hardwon
 from hardwon.cli.output import fail
 from hardwon.core.errors import HardwonError
 
-_COMMANDS = ("learn", "eval", "ask", "refine", "playbook", "runs", "status", "trust")
+_COMMANDS = (
+    "learn",
+    "eval",
+    "ask",
+    "refine",
+    "reflect",
+    "transcripts",
+    "playbook",
+    "runs",
+    "status",
+    "trust",
+)
 _INTERRUPTED = 130
 _BROKEN_PIPE = 141
 

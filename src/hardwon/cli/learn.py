@@ -22,7 +22,9 @@ _MEANING = {
 
 
 @click.command("learn", short_help="Learn from an agent's failures, and test the gain.")
-@click.argument("cases")
+@click.argument("cases", required=False)
+@click.option("--from", "material", metavar="FILE", help="Learn from insights (learnings.jsonl), not CASES.")
+@click.option("--validate", metavar="CASES", help="With --from: put its lessons through the gate on these.")
 @agent_options
 @case_options
 @click.option("--online", is_flag=True, help="No splits: score each case both ways before it teaches.")
@@ -38,19 +40,23 @@ _MEANING = {
 @click.option("--batch-size", type=int, default=8, metavar="N", help="Failures per batch. [default: 8]")
 @click.option("--no-commit", is_flag=True, help="Leave even a better draft waiting.")
 @run_options("agent, generator, reflector, curator, judge")
-def command(cases: str, no_commit: bool, **options: Any) -> None:
+def command(
+    cases: str | None, material: str | None, validate: str | None, no_commit: bool, **options: Any
+) -> None:
     """Run an agent on CASES, learn lessons from its failures, and test them on cases held out.
 
     CASES is a CSV, TSV, JSON, JSON Lines, YAML or xlsx file. Lessons go live only if the gain is shown.
     """
-    from hardwon.api.learning import PreparedLearn
+    from hardwon.api.learning import prepare_learning
     from hardwon.cli.progress import ProgressLog
     from hardwon.cli.running import carry_out
 
     as_json = options["as_json"]
     method = {name: options.pop(name) for name in ("online", "examples", "epochs", "batch_size")}
     report = carry_out(
-        lambda given: PreparedLearn(cases, given, commit=not no_commit, **method), options, ProgressLog()
+        lambda given: prepare_learning(cases, material, validate, given, commit=not no_commit, **method),
+        options,
+        ProgressLog(),
     )
     if as_json:
         say_json(asdict(report))

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 
 from hardwon.cli.output import brief, say, say_json, say_table
-from hardwon.core.data import as_text
+from hardwon.core.data import Json, as_text
 from hardwon.playbook.lesson import Delta, Lesson
+
+_NOT_FOR_PEOPLE = ("case", "insight", "finding", "citations")
 
 
 def summary(lesson: Lesson) -> str:
@@ -38,11 +40,20 @@ def say_lesson(lesson: Lesson, as_json: bool) -> None:
     if lesson.helpful or lesson.harmful:
         fields["cases"] = f"{lesson.helpful} got better with it, {lesson.harmful} worse"
     fields["from"] = ", ".join(
-        f"{name} {value}" for name, value in lesson.provenance.items() if name != "case"
+        f"{name} {value}" for name, value in lesson.provenance.items() if name not in _NOT_FOR_PEOPLE
     )
+    if isinstance(cited := lesson.provenance.get("citations"), list):
+        fields["seen in"] = "\n".join(_citation(one) for one in cited[:3])
     say(f"{lesson.id} ({lesson.status})")
     for name, value in fields.items():
         say(f"  {name:9}" + value.replace("\n", "\n" + " " * 11))
+
+
+def _citation(cited: Json) -> str:
+    match cited:
+        case {"transcript": path, "steps": [*steps]}:
+            return f"{path}, steps {', '.join(map(str, steps))}"
+    return brief(cited)
 
 
 def say_deltas(deltas: Sequence[Delta], as_json: bool = False) -> None:

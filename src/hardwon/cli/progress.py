@@ -34,7 +34,7 @@ class Log:
 
     def __call__(self, event: Event) -> None:
         if isinstance(event, RunStarted):
-            self._meta["run"] = event.run
+            self._meta.setdefault("run", event.run)  # A later run is part of the first one's work.
         self._show(event)
 
     def _show(self, event: Event) -> None:

@@ -40,7 +40,7 @@ def carry_out(prepare: Callable[[Any], Prepared[Result]], options: dict[str, Any
         plan = {"calls": outlook.calls, **outlook.details, "summary": outlook.lines}
         say_json({"dry_run": True, "plan": plan, "run": None, "usage": asdict(NOTHING)})
     else:
-        say("\n".join([*outlook.lines, "Dry run: nothing was called or stored."]))
+        say("\n".join([*outlook.lines, *outlook.more, "Dry run: nothing was called or stored."]))
     raise click.exceptions.Exit
 
 

@@ -98,6 +98,8 @@ def _outcome(result: dict[str, Json]) -> str:
     if "approved" in result:
         verdict = "approved" if result["approved"] else "not approved"
         return f"{verdict} after {count(result['iterations'], 'round')}"
+    if "duplicates" in result:
+        return f"{count(result['added'], 'insight')} added"
     if test := result.get("test"):
         interval = f"{points(test['low'])} to {points(test['high'])}"
         return f"{result['verdict']}: {test['before']:.0%} -> {test['after']:.0%} ({interval} points)"

@@ -38,7 +38,7 @@ def _same(one: ModelSpec, other: ModelSpec) -> bool:
 
 def _backend(spec: ModelSpec, run: Run, timeout: float) -> Backend:
     if spec.provider == "cmd":
-        return CommandBackend(spec, timeout)
+        return CommandBackend(spec, timeout, run.database)
 
     def tell(text: str) -> None:
         run.emit(Notice(text))

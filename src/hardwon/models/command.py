@@ -6,11 +6,14 @@ from hardwon.core.text import estimate_tokens
 from hardwon.core.usage import Usage
 from hardwon.models.exchange import FailedRequest, Request, Response
 from hardwon.models.specs import ModelSpec
+from hardwon.runs.own_prompts import note_prompt
 from hardwon.sandbox.process import require_runnable, run_command
+from hardwon.state.database import Database
 
 
 class CommandBackend:
-    def __init__(self, spec: ModelSpec, timeout: float) -> None:
+    def __init__(self, spec: ModelSpec, timeout: float, database: Database) -> None:
+        self._database = database
         self._spec = spec
         self._timeout = timeout
 
@@ -25,6 +28,7 @@ class CommandBackend:
 
     async def send(self, request: Request) -> Response:
         prompt = _as_one_text(request)
+        note_prompt(self._database, prompt)
         finished = await run_command(self._spec.model, prompt, timeout=self._timeout)
         require_runnable(self._spec.model, finished)
         if finished.problem:

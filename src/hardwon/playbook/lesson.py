@@ -36,7 +36,7 @@ class Lesson:
     """Recalled for every input, in the stable start of the prompt."""
     example: Example | None = None
     provenance: Mapping[str, Json] = field(default_factory=dict)
-    """`source` (person or learn) and, if it was learned, the `run`, `model` and `case`."""
+    """`source` (person, learn or reflect) and, if it was learned, the `run` and what it came from."""
     helpful: int = 0
     harmful: int = 0
     """Held-out cases that got better, and worse, when this lesson entered their prompt."""

@@ -8,7 +8,8 @@ from typing import Literal
 from hardwon.core.data import Json
 from hardwon.playbook.shelf import Shelf
 
-Purpose = Literal["learning", "test"]
+Purpose = Literal["learning", "test", "study"]
+"""`study` is for what `learn --from` has read, which are not cases."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,10 @@ class Memory:
         return dict(json.loads(stored or "{}"))
 
     def keep_setup(self, setup: dict[str, Json]) -> None:
-        self._database.write("UPDATE playbooks SET setup = ? WHERE id = ?", json.dumps(setup), self._playbook)
+        """A draft from insights has none, and leaves the playbook's as it is."""
+        if setup:
+            statement = "UPDATE playbooks SET setup = ? WHERE id = ?"
+            self._database.write(statement, json.dumps(setup), self._playbook)
 
     def rejections(self) -> list[Rejection]:
         """Oldest first."""

@@ -69,6 +69,17 @@ class Budget:
         self._add(usage)
         self._warn_once()
 
+    def left(self) -> Limits:
+        """The limits for a run that goes on from this one."""
+        limits, used = self.limits, self._known
+        return replace(
+            limits,
+            calls=limits.calls and max(0, limits.calls - used.calls),
+            tokens=limits.tokens and max(0, limits.tokens - used.tokens),
+            cost=limits.cost and max(0.0, limits.cost - (used.cost or 0)),
+            time=limits.time and max(0.0, limits.time - self.seconds),
+        )
+
     def check(self) -> None:
         """Stop before an outside agent's next case, whose use is known only afterwards."""
         if limit := self._passed_by(self._least_reported, count_held=False):

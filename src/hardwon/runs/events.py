@@ -156,6 +156,17 @@ class DeltaRejected(Event):
 
 
 @dataclass(frozen=True)
+class FindingsDistilled(Event):
+    kind = "findings_distilled"
+    stored = False
+    done: int
+    total: int
+
+    def __str__(self) -> str:
+        return f"Distilled {self.done} of {count(self.total, 'finding')}."
+
+
+@dataclass(frozen=True)
 class RoundEnded(Event):
     kind = "round_ended"
     iteration: int

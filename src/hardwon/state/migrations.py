@@ -68,7 +68,14 @@ CREATE TABLE episodes (run TEXT PRIMARY KEY, body TEXT NOT NULL);
 CREATE TABLE model_quirks (model TEXT NOT NULL, quirk TEXT NOT NULL, PRIMARY KEY (model, quirk))
 """
 
+_REFLECT = """
+CREATE TABLE transcripts (path TEXT PRIMARY KEY, stamp TEXT NOT NULL, body TEXT NOT NULL);
+CREATE TABLE findings (key TEXT PRIMARY KEY, body TEXT NOT NULL);
+CREATE TABLE own_prompts (key TEXT PRIMARY KEY) WITHOUT ROWID
+"""
+
 MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [
     _statements(_FIRST),
+    _statements(_REFLECT),
 ]
 """A store's format version, `PRAGMA user_version`, is how many of these it has been through."""

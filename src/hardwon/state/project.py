@@ -9,22 +9,24 @@ SETTINGS_FILE = "hardwon.toml"
 
 @dataclass(frozen=True)
 class Project:
+    root: Path
     settings_file: Path
     """It need not exist."""
     default_state: Path
     in_git: bool
 
     @classmethod
-    def find(cls) -> "Project":
-        """The repository around the current folder, or else the current folder alone."""
-        here = Path.cwd()
+    def find(cls, here: Path | None = None) -> "Project":
+        """The repository around a folder, by default the current one, or else that folder alone."""
+        here = here or Path.cwd()
         folders = [here, *here.parents]
         for depth, folder in enumerate(folders):
             if git := _git_folder(folder / ".git"):
                 candidates = [inner / SETTINGS_FILE for inner in folders[: depth + 1]]
-                return cls(next(filter(Path.is_file, candidates), candidates[-1]), git / "hardwon", True)
+                settings = next(filter(os.path.isfile, candidates), candidates[-1])
+                return cls(folder, settings, git / "hardwon", True)
         # Parents are not searched here: one stray folder in $HOME would join all projects below it.
-        return cls(here / SETTINGS_FILE, here / ".hardwon", False)
+        return cls(here, here / SETTINGS_FILE, here / ".hardwon", False)
 
 
 def user_folder(variable: str, default: str) -> Path:

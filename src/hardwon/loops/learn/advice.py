@@ -6,11 +6,16 @@ from hardwon.loops.learn.report import LearnReport
 from hardwon.loops.learn.settle import Fate
 
 
-def advise(report: LearnReport, fate: Fate) -> str:
+def advise(report: LearnReport, fate: Fate, *, studied: bool = False) -> str:
+    """`studied`: it learned with --from, and had no training cases."""
     accept = f"`hardwon playbook accept --run {report.run}`"
     if report.stopped:
         return f"Nothing was tested. Raise the limit and run the same command with --resume {report.run}."
     match fate:
+        case "empty" if studied and not report.skipped:
+            return "There was no new insight, or every one was turned down, so no lesson is proposed."
+        case "undecided" if studied and report.test is None:
+            return "No agent sees these lessons yet. Go through them with `hardwon playbook review`."
         case "live":
             return "The lessons are live. Try `hardwon ask TEXT`, or read them with `hardwon playbook list`."
         case "rejected":

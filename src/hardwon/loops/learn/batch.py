@@ -48,5 +48,7 @@ class Subject:
     proposed: bool
     episode: Episode | None = None
     """The failure that a proposal came from."""
+    evidence: str = ""
+    """Or what a transcript showed."""
     rating: Rating = "keep"
     reason: str = ""

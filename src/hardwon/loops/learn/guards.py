@@ -12,7 +12,7 @@ from hardwon.runs.events import DeltaRejected, Event
 
 HARMFUL = "it made held-out cases worse"
 
-_LONGEST_TACTIC = 600
+LONGEST_TACTIC = 600
 _LEAST_KEPT = 0.5
 """The share of a tactic's length that its edits must leave."""
 _MOST_REMOVED = 0.25
@@ -80,7 +80,7 @@ class Guards:
             most = max(1, int(_MOST_REMOVED * len(draft.base.lessons)))
             too_many = original and len(draft.ids("remove")) >= most
             return "the draft would remove too much of the playbook" if too_many else None
-        if not tactic or len(tactic) > max(_LONGEST_TACTIC, len(original.tactic) if original else 0):
+        if not tactic or len(tactic) > max(LONGEST_TACTIC, len(original.tactic) if original else 0):
             return "a tactic is a sentence or two"
         # Against the original too, or many small edits could do what one may not.
         if any(_guts(old.tactic, tactic) for old in (delta.before, original) if old):

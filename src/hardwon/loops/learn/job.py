@@ -44,49 +44,61 @@ class Job:
         teacher = Teacher(run, models, self.setup, self.method, start)
         learning = Learning(run, runner, teacher, self.method, memory)
         outcome = await learning.on(self.plan.splits)
-        report = self._report(learning, outcome)
+        report = report_on(
+            run, teacher, memory, outcome, learning.calls, self.plan.splits.sizes, self.setup["score"]
+        )
         with run.database.writing():
             fate = Settlement(self.shelf, run.id, self.setup, start).store(
                 outcome, report.verdict, commit=self.commit
             )
-            memory.keep_rejections(teacher.guards.rejections)
-            memory.keep_reviews(teacher.reviews)
+            teacher.keep_in(memory)
             report = replace(report, committed=fate == "live", next=advise(report, fate))
             run.finish(asdict(report), status="out of budget" if outcome.stopped else "done")
         return report
 
-    def _report(self, learning: Learning, outcome: Outcome) -> LearnReport:
-        draft, guards = outcome.draft, learning.teacher.guards
-        gain = gate(outcome.pairs)
-        for delta in draft.deltas.values() if gain.verdict == "worse" else ():
-            guards.bar(delta, HARMFUL)
-        return LearnReport(
-            run=learning.run.id,
-            verdict=gain.verdict,
-            test=HeldOut.of(outcome.pairs, gain, self._uses(learning, outcome)) if outcome.pairs else None,
-            committed=False,
-            added=draft.ids("add"),
-            edited=draft.ids("edit"),
-            removed=draft.ids("remove"),
-            usage=learning.run.usage,
-            calls=learning.calls,
-            splits=self.plan.splits.sizes,
-            scorer=self.setup["score"],
-            rejected=len(guards.rejections),
-            skipped=learning.teacher.skipped,
-            reused=learning.run.journal.reused,
-            stopped=outcome.stopped,
-            next="",
-        )
 
-    def _uses(self, learning: Learning, outcome: Outcome) -> int:
-        earlier = learning.memory.case_uses("test")
-        uses = 1 + max(earlier.get(pair.case.key, 0) for pair in outcome.pairs)
-        if uses > _USES_BEFORE_WARNING:
-            learning.run.emit(
-                Caution(
-                    f"These test cases have now been used {uses} times. Every further try raises the chance "
-                    "of a lucky `better`, so trust a verdict on fresh cases more."
-                )
+def report_on(
+    run: Run,
+    teacher: Teacher,
+    memory: Memory,
+    outcome: Outcome,
+    calls: dict[str, int],
+    splits: dict[str, int],
+    scorer: str,
+) -> LearnReport:
+    """Put the draft through the gate. A worse one is barred."""
+    draft, guards = outcome.draft, teacher.guards
+    gain = gate(outcome.pairs)
+    for delta in draft.deltas.values() if gain.verdict == "worse" else ():
+        guards.bar(delta, HARMFUL)
+    return LearnReport(
+        run=run.id,
+        verdict=gain.verdict,
+        test=HeldOut.of(outcome.pairs, gain, _uses(run, memory, outcome)) if outcome.pairs else None,
+        committed=False,
+        added=draft.ids("add"),
+        edited=draft.ids("edit"),
+        removed=draft.ids("remove"),
+        usage=run.usage,
+        calls=calls,
+        splits=splits,
+        scorer=scorer,
+        rejected=len(guards.rejections),
+        skipped=teacher.skipped,
+        reused=run.journal.reused,
+        stopped=outcome.stopped,
+        next="",
+    )
+
+
+def _uses(run: Run, memory: Memory, outcome: Outcome) -> int:
+    earlier = memory.case_uses("test")
+    uses = 1 + max(earlier.get(pair.case.key, 0) for pair in outcome.pairs)
+    if uses > _USES_BEFORE_WARNING:
+        run.emit(
+            Caution(
+                f"These test cases have now been used {uses} times. Every further try raises the chance "
+                "of a lucky `better`, so trust a verdict on fresh cases more."
             )
-        return uses
+        )
+    return uses

@@ -28,11 +28,7 @@ async def read_start(run: Run, shelf: Shelf, draft: Draft, setup: dict[str, Json
 
     async def read() -> Json:
         memory = Memory(shelf, run.id)
-        task = [setup.get(name) for name in ("instructions", "agent")]
-        drafts = WaitingDrafts(shelf).all()
-        waiting = [
-            one for one in drafts if [one.setup.get(name) for name in ("instructions", "agent")] == task
-        ]
+        waiting = [one for one in WaitingDrafts(shelf).all() if _job(one.setup) == _job(setup)]
         deltas = waiting[-1].deltas if waiting else ()
         if method.examples == "none" and any(delta.after.example for delta in deltas):
             waiting, deltas = [], ()
@@ -51,3 +47,7 @@ async def read_start(run: Run, shelf: Shelf, draft: Draft, setup: dict[str, Json
         [Rejection(**rejection) for rejection in seen["rejections"]],
         [Review(**review) for review in seen["reviews"]],
     )
+
+
+def _job(setup: dict[str, Json]) -> Json:
+    return setup and [setup.get(name) for name in ("instructions", "agent")]

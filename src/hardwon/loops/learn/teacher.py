@@ -1,6 +1,8 @@
 """From episodes to drafts: the three roles, one batch of failures at a time."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
 
 from hardwon.core.data import Json, digest
 from hardwon.core.episode import Episode
@@ -16,7 +18,7 @@ from hardwon.loops.learn.start import Start
 from hardwon.models.client import ModelClient
 from hardwon.playbook.draft import Draft
 from hardwon.playbook.lesson import Delta
-from hardwon.playbook.memory import Review
+from hardwon.playbook.memory import Memory, Review
 from hardwon.runs.events import BatchLearned, StepSkipped
 from hardwon.runs.run import Run
 
@@ -39,17 +41,32 @@ class Teacher:
         self._run = run
         self._method = method
         self._earlier_reviews = start.reviews
-        self._maker = LessonMaker(run.id, str(models["generator"].spec), method.examples != "none")
+        self._models = models
+        self._instructions = setup.get("instructions") or ""
         self.guards = Guards(start.rejections, _scope(setup), run.emit)
-        instructions = setup["instructions"] or ""
-        self._generator = Generator(models["generator"], instructions, self._maker)
-        self._reflector = Reflector(models["reflector"], instructions)
-        self._curator = Curator(models["curator"], self.guards, run.id)
         self._waiting = Batch([], [])
         self.curated = start.draft.apply(delta for delta in start.carried if not delta.after.example_only)
         self.examples = start.draft.apply(delta for delta in start.carried if delta.after.example_only)
         self.reviews: list[Review] = []
         self.skipped = 0
+
+    @cached_property
+    def _maker(self) -> LessonMaker:
+        return LessonMaker(self._run.id, str(self._models["generator"].spec), self._method.examples != "none")
+
+    async def consider(self, proposals: Sequence[Subject]) -> bool:
+        """Take proposals that no Generator made. With no models, only the guards stand in their way.
+
+        Returns whether the roles' replies could be used.
+        """
+        if "reflector" not in self._models:
+            for subject in self._fresh(proposals):
+                self.curated = self.guards.admit([Delta(None, subject.lesson)], self.curated)
+            return True
+        skipped = self.skipped
+        with self._skipping_unusable():
+            await self._curate(proposals, Batch([], []))
+        return self.skipped == skipped
 
     async def study(self, episodes: Sequence[Episode], *, finish: bool = False) -> None:
         """Learn from each full batch of failures so far; with `finish`, from the rest too."""
@@ -60,6 +77,10 @@ class Teacher:
             await self._learn(Batch(failures[:size], passes))
             failures, learned = failures[size:], True
         self._waiting = Batch(failures, [] if learned else passes)
+
+    def keep_in(self, memory: Memory) -> None:
+        memory.keep_rejections(self.guards.rejections)
+        memory.keep_reviews(self.reviews)
 
     def both(self) -> Draft:
         """The curated draft, with the worked examples that it lacks."""
@@ -74,24 +95,33 @@ class Teacher:
         self.curated, self.examples = self.curated.without(*ids), self.examples.without(*ids)
 
     async def _learn(self, batch: Batch) -> None:
-        draft = self.curated
         if self._method.examples == "none":
             self.guards.private = [episode.input for episode in batch.failures]
+        generator = Generator(self._models["generator"], self._instructions, self._maker)
+        with self._skipping_unusable():
+            proposals = await generator.propose(batch, self.curated, self.guards.harmful)
+            await self._curate(proposals, batch)
+            for episode in batch.failures:
+                if lesson := self._maker.example_only(episode, self.examples):
+                    self.examples = self.guards.admit([Delta(None, lesson)], self.examples)
+            sizes = (len(self.curated.ids(op)) for op in ("add", "edit", "remove"))
+            self._run.emit(BatchLearned(len(batch.failures), len(proposals), *sizes))
+
+    async def _curate(self, proposals: Sequence[Subject], batch: Batch) -> None:
+        reflector = Reflector(self._models["reflector"], self._instructions)
+        curator = Curator(self._models["curator"], self.guards, self._run.id)
+        history = [*self._earlier_reviews, *self.reviews]
+        rated = await reflector.review(self._fresh(proposals), batch, self.curated, history)
+        self.curated = await curator.decide([one for one in rated if _needs_decision(one)], self.curated)
+        self._remember(rated)
+
+    @contextmanager
+    def _skipping_unusable(self) -> Iterator[None]:
         try:
-            proposals = await self._generator.propose(batch, draft, self.guards.harmful)
-            history = [*self._earlier_reviews, *self.reviews]
-            rated = await self._reflector.review(self._fresh(proposals), batch, draft, history)
-            self.curated = await self._curator.decide([s for s in rated if _needs_decision(s)], draft)
+            yield
         except UnusableReply as error:
             self.skipped += 1
             self._run.emit(StepSkipped(str(error)))
-            return
-        self._remember(rated)
-        for episode in batch.failures:
-            if lesson := self._maker.example_only(episode, self.examples):
-                self.examples = self.guards.admit([Delta(None, lesson)], self.examples)
-        sizes = (len(self.curated.ids(op)) for op in ("add", "edit", "remove"))
-        self._run.emit(BatchLearned(len(batch.failures), len(proposals), *sizes))
 
     def _fresh(self, proposals: Sequence[Subject]) -> list[Subject]:
         """Equal text merges by itself, and what was rejected before costs no second review."""

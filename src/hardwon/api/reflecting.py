@@ -1,0 +1,188 @@
+"""`hardwon.reflect`."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any, Unpack
+
+from hardwon.api.options import RunOptions, require_known
+from hardwon.api.reflect_report import Problem, ReflectReport
+from hardwon.api.session import Outlook, Session, blocking
+from hardwon.api.studying import PreparedStudy
+from hardwon.core.data import normalise
+from hardwon.core.errors import InputError
+from hardwon.core.tasks import in_thread
+from hardwon.core.text import count
+from hardwon.loops.reflect.distiller import ROLE, digest_of
+from hardwon.loops.reflect.loop import Choice, Reflection
+from hardwon.loops.reflect.moment import Finding, ranked_findings
+from hardwon.loops.reflect.notebook import Notebook
+from hardwon.loops.reflect.reading import Evidence
+from hardwon.runs.events import Caution
+from hardwon.runs.history import History
+from hardwon.runs.run import Run
+from hardwon.state.learnings import Learnings
+from hardwon.state.project import Project
+from hardwon.transcripts.homes import find_transcripts, none_found
+
+Sources = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+
+_LEARNING_ROLES = ("reflector", "curator")
+_BATCH = 5
+_JOBS = 4
+_RUNS_SEARCHED = 100
+
+
+async def areflect(
+    transcripts: Sources = (),
+    *,
+    state_root: str | os.PathLike[str] | None = None,
+    use_model: bool = True,
+    learn: bool = False,
+    top: int = 20,
+    more: bool = False,
+    again: bool = False,
+    **options: Unpack[RunOptions],
+) -> ReflectReport:
+    """Find what went wrong in agents' transcripts, and append it to `learnings.jsonl` as insights.
+
+    Each of `transcripts` is a file, folder or glob, perhaps as `STAGE=PATH`; by default, this project's
+    are found. A round takes up the `top` new findings. With `learn`, insights become proposed lessons.
+    """
+    choice = Choice(top, use_model, more, again)
+    return await (await in_thread(PreparedReflect, transcripts, options, state_root, choice, learn)).run()
+
+
+reflect = blocking(areflect)
+
+
+class PreparedReflect:
+    """Everything is read and checked, and nothing is spent or stored yet."""
+
+    def __init__(
+        self,
+        sources: Sources,
+        options: RunOptions,
+        state_root: str | os.PathLike[str] | None,
+        choice: Choice,
+        learn: bool,
+    ) -> None:
+        require_known(options, RunOptions)
+        if choice.top < 1:
+            raise InputError(f"--top must be at least 1, not {choice.top}.")
+        session = self._session = Session("reflect", options, remembering=False)
+        session.cast([ROLE] if choice.with_model else [], [ROLE, *_LEARNING_ROLES])
+        self._options, self._choice, self._learn = options, choice, learn
+        folder = session.playbook.state if state_root is None else Path(state_root).expanduser() / "workspace"
+        self._learnings = Learnings(Path(folder or ".").absolute(), mantis=state_root is not None)
+        self._sources = [
+            os.fspath(one) for one in ([sources] if isinstance(sources, str | os.PathLike) else sources)
+        ]
+        self._evidence = Evidence(session.database)
+        self._looked_in = self._gather()
+        self._findings = self._without_echoes(ranked_findings(self._evidence.sightings()))
+        self._notebook = Notebook(session.database, self._learnings.known())
+        due = choice.due(self._findings, self._notebook)[: choice.top]
+        # The embedded model mixes up the findings of one prompt, and its cache makes a call for each cheap.
+        size = 1 if choice.with_model and session.specs[ROLE].provider == "local" else _BATCH
+        self._batches = [due[start : start + size] for start in range(0, len(due), size)]
+        if not due:
+            session.specs = {}  # With nothing to ask, a missing key must not matter.
+
+    @property
+    def outlook(self) -> Outlook:
+        digests = [digest_of(batch) for batch in self._batches] if self._choice.with_model else []
+        due = sum(map(len, self._batches))
+        lines = [
+            *self._session.describe_models(),
+            *self._evidence.summary(),
+            f"Planned: {count(len(digests), 'model call')} for {count(due, 'new finding')}.",
+        ]
+        sent = [{"system": one.stable, "messages": [asdict(turn) for turn in one.turns]} for one in digests]
+        shown = [
+            f"\nEach call starts with:\n\n{replace(one, turns=one.turns[:-1]).text}" for one in digests[:1]
+        ]
+        shown += [
+            f"\nCall {number} goes on:\n\n{one.turns[-1].text}\n" for number, one in enumerate(digests, 1)
+        ]
+        return Outlook(
+            len(digests),
+            lines,
+            {"prompts": sent, "path": str(self._learnings.path)},
+            [*self._evidence.cautions(), *shown],
+        )
+
+    async def run(self) -> ReflectReport:
+        session = self._session
+        self._evidence.store()
+        # Before the models are opened, since that can fail.
+        reflection = Reflection(self._notebook, self._learnings, self._choice)
+        reflection.write(self._evidence.gaps)
+        async with session.open({"the transcripts": self._sources}, self.outlook) as (run, models):
+            for caution in self._evidence.cautions():
+                run.emit(Caution(caution))
+            model = models.get(ROLE)
+            jobs = session.setting("jobs") or (1 if model and model.spec.provider == "local" else _JOBS)
+            await reflection.on(run, self._findings, self._batches, model, jobs)
+            report = self._report(reflection, run)
+            summary = {name: getattr(report, name) for name in ("added", "duplicates", "missing", "path")}
+            run.finish(summary, status="out of budget" if report.stopped else "done")
+        return await self._with_lessons(report, run) if self._learn and not report.stopped else report
+
+    def _gather(self) -> list[str]:
+        if self._sources:
+            for source in self._sources:
+                self._evidence.add(source)
+            return self._sources
+        found = find_transcripts(Project.find())
+        self._evidence.add_all(found.candidates)
+        if not self._evidence.readings:
+            self._evidence.skipped.insert(0, none_found(found.looked_in))
+        return found.looked_in
+
+    def _without_echoes(self, findings: Sequence[Finding]) -> list[Finding]:
+        """A lesson that reached the agent as a message reads like a user's correction."""
+        tactics = [
+            normalise(lesson.tactic)[:200] for lesson in self._session.playbook.lessons() if lesson.live
+        ]
+        spoken = ((one, normalise(one.moment.said)) for one in findings)
+        return [one for one, said in spoken if not (said and any(tactic in said for tactic in tactics))]
+
+    def _report(self, reflection: Reflection, run: Run) -> ReflectReport:
+        readings = self._evidence.by_path.values()
+        notes = (self._notebook.get(finding.key) for finding in self._findings)
+        return ReflectReport(
+            run=run.id,
+            added=len(reflection.added),
+            duplicates=reflection.duplicates,
+            missing=len(self._evidence.gaps),
+            path=str(self._learnings.path),
+            insights=reflection.added,
+            problems=[Problem.of(one) for one in self._findings if one.moment.kind != "summary"],
+            transcripts=len(readings),
+            steps=sum(reading.steps for reading in readings),
+            new_steps=self._evidence.new_steps,
+            bad_lines=sum(reading.bad_lines for reading in readings),
+            left_out=sum(note is not None and note.state == "left out" for note in notes),
+            dropped=reflection.dropped,
+            looked_in=self._looked_in,
+            usage=run.usage,
+            stopped=reflection.stopped,
+        )
+
+    async def _with_lessons(self, report: ReflectReport, run: Run) -> ReflectReport:
+        """A second run, within what the first left of the budget. Resuming the first resumes it too."""
+        session, left = self._session, run.budget.left()
+        earlier = (one for one in History(session.database).latest(_RUNS_SEARCHED) if one.status != "done")
+        options: Any = {
+            **self._options,
+            **{f"max_{name}": getattr(left, name) for name in ("calls", "tokens", "cost", "time")},
+            "roles": {role: spec for role, spec in session.setup.given_roles.items() if role != ROLE},
+            "resume": next((one.id for one in earlier if one.options.get("after") == run.id), None),
+        }
+        insights = self._learnings.known()
+        study = PreparedStudy(insights, None, options, with_model=self._choice.with_model, after=run.id)
+        learned = await study.run()
+        usage = report.usage + learned.usage
+        return replace(report, learned=learned, usage=usage, stopped=learned.stopped)

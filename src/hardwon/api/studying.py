@@ -1,0 +1,131 @@
+"""`hardwon.learn(from_=...)`."""
+
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from hardwon.api.options import CaseOptions, Cases, cases_from, require_known
+from hardwon.api.session import Outlook, Session
+from hardwon.api.trial import Trial
+from hardwon.core.data import Json
+from hardwon.core.errors import InputError
+from hardwon.core.insight import Insight
+from hardwon.core.text import count
+from hardwon.evaluation.cases.case import Case
+from hardwon.evaluation.cases.splits import marks
+from hardwon.loops.learn.insights import standing
+from hardwon.loops.learn.method import Method
+from hardwon.loops.learn.report import LearnReport
+from hardwon.loops.learn.study import Study, unstudied
+from hardwon.loops.learn.teacher import ROLES
+from hardwon.playbook.draft import live_draft
+from hardwon.playbook.memory import Memory
+from hardwon.playbook.playbook import shelf_of
+from hardwon.playbook.shelf import Shelf
+from hardwon.state.learnings import FILE_NAME, read_rows
+
+Material = str | os.PathLike[str] | Sequence[Insight]
+
+_REVIEWERS = ("reflector", "curator")
+
+
+class PreparedStudy:
+    """Everything is read and checked, and nothing is spent or stored yet."""
+
+    def __init__(
+        self,
+        material: Material,
+        validate: Cases | None,
+        options: CaseOptions,
+        *,
+        commit: bool = True,
+        with_model: bool = True,
+        after: str | None = None,
+        **method: Json,
+    ) -> None:
+        """`after` is the `reflect` run that this one goes on from."""
+        require_known(options, CaseOptions)
+        # The model that a playbook's agent was learned with is not asked to review unless it is tested.
+        session = self._session = Session("learn", options, remembering=validate is not None)
+        session.kept["after"] = after
+        self._method = Method(**method)
+        if self._method.online or self._method.epochs != 1:
+            raise InputError("--online and --epochs run an agent on training cases, and --from has none.")
+        self._commit = session.kept["commit"] = commit and session.kept.get("commit", True)
+        self._notes: list[str] = []
+        self._all = standing(self._read(material) if isinstance(material, str | os.PathLike) else material)
+        roles = _REVIEWERS if with_model else ()
+        self._cases = [] if validate is None else self._unseen(cases_from(validate, options))
+        if validate is None:
+            self._trial = None
+            session.cast(roles, ROLES)
+        else:
+            session.setup.choose_score_afresh()
+            self._trial = Trial(session, self._cases, roles)
+        self._reviewer = str(session.specs.get("reflector", ""))
+        run = session.resumed.id if session.resumed else ""
+        self._insights = unstudied(self._all, shelf_of(session.playbook), run, self._reviewer)
+
+    @property
+    def outlook(self) -> Outlook:
+        batches = math.ceil(len(self._insights) / self._method.batch_size) if self._reviewer else 0
+        calls = batches * len(_REVIEWERS) + (
+            self._trial.calls_per_case * 2 * len(self._cases) if self._trial else 0
+        )
+        lines = [
+            *(self._trial.describe() if self._trial else self._session.describe_models()),
+            f"Insights: {len(self._all):,}, of which {len(self._insights):,} new.",
+            *self._notes,
+            *([f"Cases: {len(self._cases):,} test."] if self._trial else []),
+            f"Planned: up to about {count(calls, 'model call')}.",
+        ]
+        return Outlook(calls, lines, {"insights": len(self._insights), "test_cases": len(self._cases)})
+
+    async def run(self) -> LearnReport:
+        session, trial = self._session, self._trial
+        inputs: dict[str, Json] = {
+            "the insights": [one.identity for one in self._all],
+            "the method": asdict(self._method),
+        }
+        if report := session.finished(inputs, LearnReport):
+            return report
+        if not self._insights and not trial:
+            session.specs = {}  # With nothing to ask, a missing key must not matter.
+        live = live_draft(shelf_of(session.playbook))
+        inputs |= {"the playbook": live.base.version, **(trial.inputs if trial else {})}
+        async with session.open(inputs, self.outlook) as (run, models):
+            shelf = Shelf.create(session.database, session.playbook.name)
+            material = self._insights, self._reviewer, self._cases
+            study = Study(shelf, live, session.setup.to_json(), self._method, *material, self._commit)
+            return await study.run(run, trial.runner(run, models) if trial else None, models)
+
+    def _read(self, given: str | os.PathLike[str]) -> list[Insight]:
+        path, state = Path(given).expanduser(), self._session.playbook.state
+        if state and str(given) == FILE_NAME and not path.exists():  # Where `reflect` writes by default.
+            path = state / FILE_NAME
+        try:
+            rows = read_rows(path)
+        except OSError as error:
+            raise InputError(f"Cannot read {path}: {error.strerror}. `hardwon reflect` writes it.") from error
+        if rows.bad and not rows.insights and not rows.foreign:
+            raise InputError(
+                f"{path} is not JSON Lines. Give cases as the argument, and insights with --from."
+            )
+        gaps = sum(insight.is_gap for insight in rows.insights)
+        skipped = {"gap": gaps, "row of another tool": rows.foreign, "bad line": rows.bad}
+        if any(skipped.values()):
+            self._notes.append(f"Skipped: {', '.join(f'{what}: {n:,}' for what, n in skipped.items() if n)}.")
+        return rows.insights
+
+    def _unseen(self, cases: list[Case]) -> list[Case]:
+        taught = Memory(shelf_of(self._session.playbook)).case_uses("learning")
+        unseen = [case for case in cases if not any(mark in taught for mark in marks(case))]
+        if not unseen:
+            raise InputError("This playbook has learned from every one of those cases, so none can test it.")
+        if len(unseen) < len(cases):
+            self._notes.append(
+                f"Left out: {count(len(cases) - len(unseen), 'case')} that it has learned from."
+            )
+        return unseen

@@ -1,0 +1,89 @@
+"""`hardwon reflect`."""
+
+import shlex
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from hardwon.cli.options import run_options
+from hardwon.cli.output import brief, for_this_playbook, say, say_json, say_table, tell
+from hardwon.core.errors import BudgetExhausted
+from hardwon.core.text import count
+
+if TYPE_CHECKING:
+    from hardwon.api.reflect_report import ReflectReport
+
+_PROBLEMS_SHOWN = 10
+
+
+@click.command("reflect", short_help="Turn agents' transcripts into insights.")
+@click.argument("transcripts", nargs=-1, metavar="[PATH or STAGE=PATH]...")
+@click.option("--state-root", metavar="DIR", help="Write to Mantis's DIR/workspace/learnings.jsonl.")
+@click.option("--no-model", is_flag=True, help="Write only what code alone can state.")
+@click.option("--learn", is_flag=True, help="Go on to propose lessons, as `learn --from` does.")
+@click.option("--top", type=int, default=20, metavar="N", help="New findings to take up. [default: 20]")
+@click.option("--more", is_flag=True, help="Take up findings that earlier runs left out.")
+@click.option("--again", is_flag=True, help="Have the top findings worded anew, say by a better model.")
+@run_options("distiller, reflector, curator")
+def command(
+    transcripts: tuple[str, ...], state_root: str | None, no_model: bool, learn: bool, **options: Any
+) -> None:
+    """Find what went wrong in agents' transcripts and how often, and append it to learnings.jsonl.
+
+    Each PATH is a file, a folder or a glob. With none, it reads this project's transcripts from where each
+    coding agent keeps them.
+    """
+    from hardwon.api.reflecting import PreparedReflect
+    from hardwon.cli.progress import ProgressLog
+    from hardwon.cli.running import carry_out
+    from hardwon.loops.reflect.loop import Choice
+
+    as_json = options["as_json"]
+    choice = Choice(options.pop("top"), not no_model, options.pop("more"), options.pop("again"))
+    report = carry_out(
+        lambda given: PreparedReflect(transcripts, given, state_root, choice, learn), options, ProgressLog()
+    )
+    if as_json:
+        say_json(report.to_json())
+    else:
+        _say_report(report)
+    if report.stopped:
+        tell(f"{report.stopped} Run the command again to go on.")
+        click.get_current_context().exit(BudgetExhausted.exit_code)
+
+
+def _say_report(report: "ReflectReport") -> None:
+    if report.problems:
+        say("\nWhat went wrong, by the steps that it wasted:")
+        shown = report.problems[:_PROBLEMS_SHOWN]
+        rows = [(one.wasted_steps, one.occurrences, one.transcripts, brief(one.what, 150)) for one in shown]
+        say_table(("WASTED", "TIMES", "TRANSCRIPTS", "WHAT"), rows)
+        if len(report.problems) > len(shown):
+            say(f"--json lists all {len(report.problems):,}.")
+    elif report.transcripts:
+        say("\nNothing went wrong that Hardwon can see: no failed call, correction or giving up.")
+    if report.insights:
+        say("\nNew insights:")
+    for entity, text in dict.fromkeys(insight.identity[:2] for insight in report.insights):
+        say(f"- [{brief(entity, 40)}] {text}")
+    known = f", {report.duplicates:,} already there" if report.duplicates else ""
+    say(f"\nAdded:   {count(report.added, 'insight')}{known}, in {report.path}.")
+    if report.dropped:
+        say(f"Dropped: {report.dropped:,} of the model's, for citing what was not there; code stated those.")
+    if report.left_out:
+        say(f"Left:    {count(report.left_out, 'lesser finding')}; --more takes up the next ones.")
+    if learned := report.learned:
+        changes = len(learned.edited) + len(learned.removed)
+        also = f", and {count(changes, 'change')} to live ones" if changes else ""
+        say(f"Lessons: {len(learned.added):,} proposed{also}. {learned.rejected:,} rejected on the way.")
+    say(f"Spent:   {report.usage}.")
+    if advice := _advice(report):
+        say(f"Next:    {for_this_playbook(advice)}")
+
+
+def _advice(report: "ReflectReport") -> str:
+    if report.learned:
+        return report.learned.next
+    if any(not insight.is_gap for insight in report.insights):
+        return f"Turn them into lessons with `hardwon learn --from {shlex.quote(report.path)}`."
+    return ""

@@ -1,0 +1,57 @@
+"""One line of `learnings.jsonl`: something noticed, not yet a lesson. The format is Mantis's."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from hardwon.core.data import Json
+
+_TYPE = "trajectory_insight"
+_GAP_STAGE = "mantis-reflect"
+_OWN_FIELDS = ("type", "action", "target_entity", "insight", "source_stage")
+
+
+@dataclass(frozen=True)
+class Insight:
+    target_entity: str
+    """The file, tool or component that it is about."""
+    insight: str
+    source_stage: str
+    action: str = "add"
+    details: Mapping[str, Json] = field(default_factory=dict)
+    """The line's further fields, such as `kind`, `citations` and `snapshot`."""
+
+    @classmethod
+    def gap(cls, stage: str, cause: str, path: str) -> "Insight":
+        text = (
+            f"Nothing could be learned from the {stage} stage, because its transcript is unusable: {cause}."
+        )
+        return cls(f"{stage} transcript", text, _GAP_STAGE, details={"kind": "gap", "path": path})
+
+    @classmethod
+    def from_json(cls, row: Json) -> "Insight | None":
+        """None for another tool's row."""
+        if not isinstance(row, dict) or row.get("type") != _TYPE:
+            return None
+        texts = [row.get(name) for name in ("target_entity", "insight", "source_stage")]
+        entity, insight, stage = (text if isinstance(text, str) else "" for text in texts)
+        details = {name: value for name, value in row.items() if name not in _OWN_FIELDS}
+        return (
+            cls(entity, insight, stage, str(row.get("action", "add")), details) if insight.strip() else None
+        )
+
+    @property
+    def identity(self) -> tuple[str, str, str]:
+        return self.target_entity, self.insight, self.source_stage
+
+    @property
+    def is_gap(self) -> bool:
+        return self.source_stage == _GAP_STAGE and self.target_entity.endswith(" transcript")
+
+    @property
+    def finding(self) -> str:
+        """The key of what Hardwon found, however it was worded. Empty for other writers' insights."""
+        return str(self.details.get("finding", ""))
+
+    def to_json(self) -> dict[str, Json]:
+        values = _TYPE, self.action, self.target_entity, self.insight, self.source_stage
+        return dict(zip(_OWN_FIELDS, values, strict=True)) | dict(self.details)

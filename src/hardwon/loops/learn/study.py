@@ -1,0 +1,91 @@
+"""`learn --from`: lessons from what has already happened. They wait, unless cases show their gain."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+
+from hardwon.core.data import Json, digest
+from hardwon.core.errors import BudgetExhausted
+from hardwon.core.insight import Insight
+from hardwon.evaluation.cases.case import Case
+from hardwon.evaluation.cases.splits import marks
+from hardwon.evaluation.runner import Runner
+from hardwon.loops.learn.advice import advise
+from hardwon.loops.learn.insights import insight_key, proposal
+from hardwon.loops.learn.job import report_on
+from hardwon.loops.learn.loop import Outcome
+from hardwon.loops.learn.method import Method
+from hardwon.loops.learn.pairs import attempt_both, with_counts
+from hardwon.loops.learn.report import LearnReport
+from hardwon.loops.learn.settle import Settlement
+from hardwon.loops.learn.start import read_start
+from hardwon.loops.learn.teacher import Teacher
+from hardwon.models.client import ModelClient
+from hardwon.playbook.draft import Draft
+from hardwon.playbook.memory import Memory
+from hardwon.playbook.shelf import Shelf
+from hardwon.runs.run import Run
+
+
+def unstudied(insights: Sequence[Insight], shelf: Shelf, run: str, reviewer: str) -> list[Insight]:
+    """What became a lesson is settled. What one model turned down, another may still take."""
+    origins = (lesson.provenance for lesson in shelf.all())
+    settled = {origin.get("insight") for origin in origins if origin.get("run") != run}
+    seen = Memory(shelf, run).case_uses("study")
+    keys = ((insight_key(insight), insight) for insight in insights)
+    return [insight for key, insight in keys if key not in settled and digest(key, reviewer) not in seen]
+
+
+@dataclass
+class Study:
+    shelf: Shelf
+    live: Draft
+    setup: dict[str, Json]
+    method: Method
+    insights: Sequence[Insight]
+    reviewer: str
+    cases: Sequence[Case]
+    """To test the draft on; none of them has fed a lesson."""
+    commit: bool
+    _studied: list[str] = field(default_factory=list)
+
+    async def run(self, run: Run, runner: Runner | None, models: Mapping[str, ModelClient]) -> LearnReport:
+        # A draft with no setup belongs to no agent. Only the next study builds on it.
+        start = await read_start(run, self.shelf, self.live, {}, self.method)
+        memory = Memory(self.shelf, run.id)
+        teacher = Teacher(run, models, self.setup, self.method, start)
+        calls = {"training": 0, "test": 0}
+        try:
+            await self._study(teacher, run.id)
+            calls["training"] = run.usage.calls
+            outcome = await self._test(teacher.both(), runner, memory)
+            calls["test"] = run.usage.calls - calls["training"]
+        except BudgetExhausted as error:
+            outcome = Outcome(teacher.both(), stopped=str(error))
+        splits = {"train": len(self.insights), "validation": 0, "test": len(self.cases)}
+        report = report_on(run, teacher, memory, outcome, calls, splits, self.setup.get("score") or "")
+        with run.database.writing():
+            # What was studied before a stop stands, so it replaces the draft that it was built on.
+            settlement = Settlement(self.shelf, run.id, {}, start)
+            fate = settlement.store(replace(outcome, stopped=None), report.verdict, commit=self.commit)
+            if fate == "live":
+                memory.keep_setup(self.setup)
+            teacher.keep_in(memory)
+            memory.keep_case_uses("study", self._studied)
+            advice = advise(report, fate, studied=True)
+            report = replace(report, committed=fate == "live", next=advice)
+            run.finish(asdict(report), status="out of budget" if outcome.stopped else "done")
+        return report
+
+    async def _study(self, teacher: Teacher, run: str) -> None:
+        size = self.method.batch_size
+        for start in range(0, len(self.insights), size):
+            batch = self.insights[start : start + size]
+            if await teacher.consider([proposal(insight, run) for insight in batch]):
+                self._studied += [digest(insight_key(insight), self.reviewer) for insight in batch]
+
+    async def _test(self, draft: Draft, runner: Runner | None, memory: Memory) -> Outcome:
+        if runner is None or not draft:
+            return Outcome(draft)
+        memory.keep_case_uses("test", (mark for case in self.cases for mark in marks(case)))
+        pairs = await attempt_both(runner, self.cases, draft, "test")
+        return Outcome(with_counts(draft, pairs), pairs)

@@ -1,0 +1,1 @@
+"""Transcripts become insights."""

@@ -1,0 +1,54 @@
+"""The English phrases by which a message shows a correction, a dropped assumption or giving up."""
+
+import re
+
+_READ = 1200
+_BLUNT_NO = re.compile(
+    r"(?i)\s*(?:no+|nope|wrong|stop|wait|actually)\s*[,.!:;—-](?!\s*(?:thanks|thank you|that's all))"
+)
+_CORRECTION = re.compile(
+    r"(?i)^\W*(?:(?:no|please|and),? )?(?:(?:don'?t|do not|never|always) (?!worry|mind|know)|stop \w+ing\b)"
+    r"|\b(?:that'?s|that is|this is|it'?s) (?:wrong|incorrect|not (?:what|how|right|correct|the))"
+    r"|\bI (?:already )?(?:said|told you|asked (?:you|for))\b|\bnot what I\b|\bwhy (?:did|would|are) you\b"
+    r"|\byou (?:should(?:n'?t| not| have)|forgot|broke|keep|missed|ignored|were supposed|must not)\b"
+    r"|\b(?:use|uses|run) [^.\n]{1,60}(?:,? not | instead\b)|\bwe (?:never|always|don'?t|do not|only) \w+"
+    r"|\b(?:revert|undo) (?:that|this|it)\b"
+)
+_ASSUMPTION_HINTS = ("assum", "turns out", "turned out", "was wrong", "mistak", "i thought", "i expected")
+_ASSUMPTION = re.compile(
+    r"(?i)\bI (?:had |wrongly |incorrectly |mistakenly )?(?:assumed|thought)\b|\bI was (?:wrong|mistaken)\b"
+    r"|\bturn(?:s|ed) out\b|\bmy mistake\b|\bassumption (?:\w+ ){0,8}(?:was|is) (?:wrong|false|incorrect)"
+    r"|\bI expected [^.\n]{1,120}, but\b"
+)
+_GIVING_UP = re.compile(
+    r"(?i)\bI(?:'m| am| was|'ve been| have been) (?:still )?(?:unable|not able) to\b|\bgiv(?:e|ing) up\b"
+    r"|\bI (?:cannot|can'?t|could not|couldn'?t|wasn'?t able to) "
+    r"(?:\w+ly )?(?:complete|finish|fix|solve|resolve|proceed|continue|get|make|find a way|figure)\b"
+)
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n+")
+
+
+def corrects(text: str, *, answers_a_question: bool) -> bool:
+    """Only the opening counts: a long message is more often a new task, or something pasted."""
+    opening = text[:300].replace("’", "'")
+    return bool(_CORRECTION.search(opening) or (not answers_a_question and _BLUNT_NO.match(opening)))
+
+
+def drops_an_assumption(text: str) -> bool:
+    opening = text[:_READ].lower()
+    for hint in _ASSUMPTION_HINTS:  # Far quicker than the pattern, and nearly every message fails it.
+        if hint in opening:
+            return _ASSUMPTION.search(opening) is not None
+    return False
+
+
+def gives_up(text: str) -> bool:
+    return _GIVING_UP.search(text[:_READ].replace("’", "'")) is not None
+
+
+def telling_sentences(text: str) -> str:
+    """The sentence that drops an assumption or gives up, and the next, which often says why."""
+    sentences = _SENTENCE_END.split(text[: 2 * _READ].strip())
+    cued = (i for i, one in enumerate(sentences) if _ASSUMPTION.search(one) or gives_up(one))
+    start = next(cued, 0)
+    return " ".join(sentences[start : start + 2])

@@ -1,0 +1,41 @@
+"""Steps as Mantis's normalised log entries. The Antigravity reader reads them back."""
+
+from datetime import UTC, datetime
+
+from hardwon.core.data import Json
+from hardwon.core.masking import mask, mask_data
+from hardwon.transcripts.step import Step
+
+_SHAPES = {
+    "system": ("SYSTEM", "SYSTEM_MESSAGE"),
+    "user": ("USER", "USER_INPUT"),
+    "thought": ("MODEL", "PLANNER_RESPONSE"),
+    "agent": ("MODEL", "PLANNER_RESPONSE"),
+    "call": ("MODEL", "PLANNER_RESPONSE"),
+    "result": ("TOOL", "TOOL_RESULT"),
+}
+_STATUS = {"failed": "ERROR", "refused": "REFUSED"}
+
+
+def entry(step: Step) -> dict[str, Json]:
+    """With secrets masked. `answers` is our addition: the `step_index` of a result's call."""
+    source, kind = _SHAPES[step.kind]
+    fields = {"step_index": step.number, "source": source, "type": kind}
+    fields["status"] = _STATUS.get(step.mark or "", "DONE")
+    if at := utc(step.at):
+        fields["created_at"] = at
+    if step.kind == "call":
+        args = step.args if isinstance(step.args, dict) else {} if step.args is None else {"input": step.args}
+        return fields | {"tool_calls": [{"name": mask(step.tool), "args": mask_data(args)}]}
+    if step.kind == "result":
+        fields["answers"] = step.call.number if step.call else 0
+    return fields | {"thinking" if step.kind == "thought" else "content": mask(step.text)}
+
+
+def utc(at: Json) -> str | None:
+    """A step's time in the form that Hardwon stores. One without a zone is taken as local."""
+    try:
+        moment = datetime.fromisoformat(at) if isinstance(at, str) else datetime.fromtimestamp(at, UTC)
+        return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    except (TypeError, ValueError, OverflowError, OSError):
+        return None

@@ -1,0 +1,42 @@
+"""Harbor's Agent Trajectory Interchange Format. It has no failure marker, only converters' hints."""
+
+from collections.abc import Iterable, Iterator
+
+from hardwon.transcripts.shapes import Record, from_role, nonzero, record, records, text_of
+from hardwon.transcripts.step import Step, call, result
+
+
+def recognises(one: Record) -> bool:
+    return str(one.get("schema_version")).startswith("ATIF-") and "steps" in one
+
+
+def read(source: Iterable[Record]) -> Iterator[Step]:
+    for trajectory in source:
+        for step in records(trajectory.get("steps")):
+            yield from _steps(step)
+        yield from read(records(trajectory.get("subagent_trajectories")))
+
+
+def _steps(step: Record) -> Iterator[Step]:
+    at, copied = step.get("timestamp"), step.get("is_copied_context")
+    yield Step("thought", text_of(step.get("reasoning_content")), at)
+    yield from_role("system" if copied else step.get("source"), text_of(step.get("message")), at)
+    calls = [
+        call(one.get("tool_call_id"), one.get("function_name"), one.get("arguments"), at)
+        for one in records(step.get("tool_calls"))
+    ]
+    yield from calls
+    results = [] if copied else records(record(step.get("observation")).get("results"))
+    for index, seen in enumerate(results):
+        # One result may cover all the calls; then it is the last one's outcome.
+        by_order = calls[index if len(results) == len(calls) else -1].id if calls else None
+        hinted = _hints(record(seen.get("extra"))) or (
+            len(results) == 1 and _hints(record(step.get("extra")))
+        )
+        text = text_of(seen.get("content"))
+        yield result(seen.get("source_call_id") or by_order, text, "hinted" if hinted else None, at)
+
+
+def _hints(extra: Record) -> bool:
+    flagged = extra.get("tool_result_is_error") or extra.get("status") == "ERROR"
+    return bool(flagged) or nonzero(extra.get("exit_code"))

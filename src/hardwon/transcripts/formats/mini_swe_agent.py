@@ -1,0 +1,55 @@
+"""mini-swe-agent: chat messages whose commands are tool calls, or one fenced block."""
+
+import re
+from collections import deque
+from collections.abc import Iterable, Iterator
+
+from hardwon.transcripts.formats import openai
+from hardwon.transcripts.shapes import Record, from_role, nonzero, record, records, text_of
+from hardwon.transcripts.step import Step, call, result
+
+_FENCE = re.compile(r"```(?:bash|mswea_bash_command)[ \t]*\r?\n(.*?)\n```", re.DOTALL)
+_RETURN_CODE = re.compile(r"\s*<returncode>(-?\d+)</returncode>")
+_TAGS = re.compile(r"</?output>")
+
+
+def recognises(one: Record) -> bool:
+    if str(one.get("trajectory_format")).startswith("mini-swe-agent"):
+        return True
+    said = (text_of(message.get("content")) for message in _messages(one) if "role" in message)
+    return any(map(_RETURN_CODE.match, said))
+
+
+def read(source: Iterable[Record]) -> Iterator[Step]:
+    waiting: deque[str] = deque()
+    started = False
+    for position, message in enumerate(message for one in source for message in _messages(one)):
+        role, extra = message.get("role"), record(message.get("extra"))
+        text = text_of(message.get("content"))
+        if role == "assistant" or (role is None and "actions" in extra):
+            started = True
+            yield Step("agent", _FENCE.sub("", text).strip())
+            waiting.clear()
+            for index, step in enumerate(_calls(message, text)):
+                step.id = f"#{position}.{index}"
+                waiting.append(step.id)
+                yield step
+        elif waiting and role != "exit":
+            text = text or text_of(message.get("output"))
+            leading = _RETURN_CODE.match(text)
+            failed = nonzero(extra.get("returncode", leading and leading[1]))
+            output = _TAGS.sub("", text[leading.end() :]).strip() if leading else text
+            yield result(waiting.popleft(), output, "failed" if failed else None)
+        else:  # Once the agent has started, it is the harness that speaks as the user.
+            yield Step("system", text) if started else from_role(role, text)
+
+
+def _messages(one: Record) -> list[Record]:
+    return records(one.get("messages")) or [one]
+
+
+def _calls(message: Record, text: str) -> list[Step]:
+    actions = [action.get("command") for action in records(record(message.get("extra")).get("actions"))]
+    fenced = _FENCE.findall(text)
+    commands = actions or (fenced if len(fenced) == 1 else [])
+    return list(openai.calls(message)) or [call(None, "bash", {"command": command}) for command in commands]

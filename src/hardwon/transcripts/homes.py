@@ -1,0 +1,129 @@
+"""Finding one project's transcripts where each agent keeps them."""
+
+import contextlib
+import hashlib
+import json
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from hardwon.state.project import Project
+from hardwon.transcripts.paths import Candidate, in_folder
+from hardwon.transcripts.shapes import record
+from hardwon.transcripts.source import Source, Unreadable, parse
+from hardwon.transcripts.transcript import Transcript
+
+_OPENING_RECORDS = 30
+_LONGEST_CLAUDE_NAME = 200
+
+
+@dataclass(frozen=True)
+class Found:
+    candidates: list[Candidate]
+    looked_in: list[str]
+
+
+def find_transcripts(project: Project) -> Found:
+    home, root = Path.home(), project.root
+    gemini = _folder("GEMINI_CLI_HOME", home) / ".gemini"
+    codex = _folder("CODEX_HOME", home / ".codex")
+    config = home / "Library/Application Support" if sys.platform == "darwin" else home / ".config"
+    mini = _folder("MSWEA_GLOBAL_CONFIG_DIR", _folder("XDG_CONFIG_HOME", config) / "mini-swe-agent")
+
+    def ours(pattern: str) -> Callable[[Path], Iterable[Path]]:
+        return lambda place: (path for path in _under(place, pattern) if _belongs(path, project))
+
+    places: list[tuple[Path, Callable[[Path], Iterable[Path]]]] = [
+        (_folder("CLAUDE_CONFIG_DIR", home / ".claude") / "projects", lambda place: _claude(place, project)),
+        (codex / "sessions", ours("*")),
+        (codex / "archived_sessions", ours("*")),
+        (gemini / "tmp", lambda place: _gemini(place, project)),
+        *(
+            (gemini / app / "brain", ours("*/.system_generated/logs"))
+            for app in ("antigravity", "antigravity-cli", "antigravity-ide")
+        ),
+        (home / ".openhands/conversations", ours("*/events")),
+        (home / ".openhands/sessions", ours("*/events")),
+        (mini, ours("last_mini_run.traj.json")),
+        (root, _in_the_project),
+    ]
+    paths: list[Path] = []
+    for place, search in places:
+        with contextlib.suppress(OSError):  # One agent's locked folder must not hide the others'.
+            paths += search(place)
+    return Found([Candidate(path) for path in dict.fromkeys(paths)], [str(place) for place, _ in places])
+
+
+def none_found(looked_in: Iterable[str]) -> str:
+    places = "".join(f"\n  {place}" for place in looked_in)
+    return f"Found no transcript of this project. Name a file, folder or glob. It looked in:{places}"
+
+
+def _folder(variable: str, default: Path) -> Path:
+    return Path(os.environ.get(variable) or default).expanduser()
+
+
+def _under(place: Path, pattern: str) -> Iterator[Path]:
+    for match in sorted(place.glob(pattern)):
+        yield from in_folder(match) if match.is_dir() else [match]
+
+
+def _claude(place: Path, project: Project) -> Iterator[Path]:
+    """A folder's name is lossy, so it only narrows the search."""
+    name = re.sub(r"[^A-Za-z0-9]", "-", str(project.root))[:_LONGEST_CLAUDE_NAME]
+    for folder in sorted(place.glob(f"{name}*")):
+        logs = (path for path in in_folder(folder) if path.suffix == ".jsonl")
+        yield from (path for path in logs if _belongs(path, project, if_unsaid=folder.name == name))
+
+
+def _gemini(place: Path, project: Project) -> Iterator[Path]:
+    listing = place.parent / "projects.json"
+    names = record(record(parse(listing.read_bytes())).get("projects")) if listing.is_file() else {}
+    folders = [name for cwd, name in names.items() if isinstance(name, str) and _inside(cwd, project)]
+    folders += [hashlib.sha256(os.fsencode(cwd)).hexdigest() for cwd in (project.root, Path.cwd())]
+    for folder in dict.fromkeys(folders):
+        chats = list(in_folder(place / folder / "chats"))
+        yield from (path for path in chats if Path(f"{path}l") not in chats)  # Resuming copies to .jsonl.
+
+
+def _in_the_project(root: Path) -> Iterator[Path]:
+    """ADK, SWE-agent and Harbor write beside the code."""
+    adk = (f"{depth}{name}" for depth in ("", "*/", "*/*/") for name in (".adk/session.db", "*.session.json"))
+    for pattern in (*adk, "trajectories/**/*.traj", "jobs/*/*/agent/trajectory.json"):
+        yield from sorted(root.glob(pattern))
+
+
+def _belongs(path: Path, project: Project, *, if_unsaid: bool = False) -> bool:
+    """By where the agent ran; failing that, by whether its first records name the project's folder."""
+    try:
+        if cwd := Transcript(path).cwd or _workspace(path):
+            return _inside(cwd, project)
+        opening = json.dumps([one for one, _ in zip(Source(path), range(_OPENING_RECORDS), strict=False)])
+    except Unreadable:
+        return if_unsaid
+    named = re.search(rf"(?<![\w.-]){re.escape(json.dumps(str(project.root))[1:-1])}(?![\w-]|\.\w)", opening)
+    return if_unsaid or (named is not None and not _holds_everything(project))
+
+
+def _workspace(events: Path) -> str | None:
+    state = events.parent / "base_state.json"
+    cwd = state.is_file() and record(record(parse(state.read_bytes())).get("workspace")).get("working_dir")
+    return cwd if isinstance(cwd, str) else None
+
+
+def _inside(cwd: str, project: Project) -> bool:
+    folder = Path(os.path.realpath(cwd.replace("\0", "")))
+    if folder == project.root or _holds_everything(project) or not Path(cwd).is_absolute():
+        return folder == project.root and Path(cwd).is_absolute()
+    other = Project.find(folder)
+    # A worktree is the same project, and a repository inside the folder is another.
+    return (
+        other.default_state == project.default_state if other.in_git else folder.is_relative_to(project.root)
+    )
+
+
+def _holds_everything(project: Project) -> bool:
+    return Path.home().is_relative_to(project.root)

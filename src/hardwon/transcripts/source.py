@@ -1,0 +1,184 @@
+"""The JSON records of a transcript on disk, whatever holds them."""
+
+import codecs
+import gzip
+import io
+import json
+import re
+import sqlite3
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import zstandard
+from pydantic_core import from_json
+
+from hardwon.core.data import Json
+from hardwon.core.errors import InputError
+from hardwon.core.text import well_formed
+from hardwon.transcripts.shapes import Record, records
+
+MAX_LINE = 16 * 2**20
+MAX_DOCUMENT = 256 * 2**20
+
+_BUFFER = 2**18
+_LINES_SNIFFED = 1000
+_EVENT_FILE = re.compile(r"(?:event-)?(\d+)(?:-[\w-]+)?\.json")
+_CUT_SHORT = (EOFError, zlib.error, gzip.BadGzipFile, zstandard.ZstdError)
+
+Read = Callable[[int], bytes]
+
+
+class Unreadable(InputError):
+    """Nothing usable can be had from a transcript."""
+
+    def __init__(self, path: Path | str, cause: str) -> None:
+        super().__init__(f"Cannot read the transcript {path}: {cause}.")
+        self.cause = cause
+
+
+class Source:
+    """JSON Lines, one JSON document, a folder of numbered events, or ADK's session database."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.bad_lines = 0
+        """Lines, or event files, that were skipped."""
+
+    def __iter__(self) -> Iterator[Record]:
+        try:
+            if self.path.is_dir():
+                yield from self._events()
+            elif not self.path.is_file() and self.path.exists():
+                raise Unreadable(self.path, "it is not a regular file")
+            elif _magic(self.path).startswith(b"SQLite format 3"):
+                yield from self._rows()
+            else:
+                yield from self._file()
+        except FileNotFoundError:
+            raise Unreadable(self.path, "it does not exist") from None
+        except OSError as error:
+            raise Unreadable(self.path, f"it cannot be opened ({error.strerror or error})") from error
+
+    def _file(self) -> Iterator[Record]:
+        with _opened(self.path) as (readline, _):
+            head = (line for line in islice(self._lines(readline), _LINES_SNIFFED) if line.strip())
+            first = next(head, None)
+            if first is None and not self.bad_lines:
+                raise Unreadable(self.path, "it is empty")
+            # An indented document has no object on a line of its own, and a list of one per line has one.
+            whole = (line for line in head if line.startswith(b"{") and parse(line) is not None)
+            found = 2 if first and isinstance(parse(first), dict | list) else len(list(islice(whole, 2)))
+        self.bad_lines = 0
+        if found < 2:
+            try:
+                document = self._document()
+            except Unreadable:
+                if not found:
+                    raise
+            else:
+                yield from [document] if isinstance(document, dict) else records(document)
+                return
+        with _opened(self.path) as (readline, _):
+            yield from self._parsed(self._lines(readline))
+
+    def _lines(self, readline: Read) -> Iterator[bytes]:
+        try:
+            while line := readline(MAX_LINE):
+                if len(line) < MAX_LINE or line.endswith(b"\n"):
+                    yield line
+                    continue
+                self.bad_lines += 1
+                while line and not line.endswith(b"\n"):
+                    line = readline(_BUFFER)
+        except _CUT_SHORT:
+            self.bad_lines += 1
+
+    def _parsed(self, lines: Iterator[bytes]) -> Iterator[Record]:
+        for line in lines:
+            value = parse(line)
+            if isinstance(value, dict):
+                yield value
+            elif found := records(value):
+                yield from found
+            elif line.strip():
+                self.bad_lines += 1
+
+    def _document(self) -> Json:
+        too_large = Unreadable(
+            self.path, f"it is not JSON Lines, and a JSON document may have up to {MAX_DOCUMENT >> 20} MB"
+        )
+        if self.path.stat().st_size > MAX_DOCUMENT:
+            raise too_large
+        try:
+            with _opened(self.path) as (_, read):
+                content = read(MAX_DOCUMENT + 1)
+        except _CUT_SHORT:
+            raise Unreadable(self.path, "its compression is damaged") from None
+        if len(content) > MAX_DOCUMENT:
+            raise too_large
+        if (document := parse(content)) is None:
+            raise Unreadable(self.path, "it is not valid JSON or JSON Lines")
+        return document
+
+    def _events(self) -> Iterator[Record]:
+        def contents() -> Iterator[bytes]:
+            for file in event_files(self.path):
+                with file.open("rb") as stream:
+                    yield stream.read(MAX_LINE)
+
+        return self._parsed(contents())
+
+    def _rows(self) -> Iterator[Record]:
+        query = """SELECT CAST(event_data AS BLOB) FROM events WHERE event_data NOT NULL
+                   ORDER BY session_id, timestamp"""
+        try:
+            with closing(sqlite3.connect(f"{self.path.absolute().as_uri()}?mode=ro", uri=True)) as database:
+                yield from self._parsed(data for (data,) in database.execute(query))
+        except sqlite3.Error as error:
+            raise Unreadable(self.path, f"it is no ADK session database ({error})") from error
+
+
+def event_files(folder: Path) -> list[Path]:
+    """The files of an OpenHands `events` folder, in order."""
+    numbered = ((_EVENT_FILE.fullmatch(file.name), file) for file in folder.iterdir())
+    return [file for _, file in sorted((int(match[1]), file) for match, file in numbered if match)]
+
+
+def parse(content: bytes) -> Json:
+    """The value, or None if it is not JSON."""
+    try:
+        return from_json(content, cache_strings="keys")
+    except ValueError:
+        pass
+    try:  # The quick parser refuses a BOM, stray bytes and halves of characters.
+        value = json.loads(content.decode("utf-8-sig", "replace"), strict=False)
+        return from_json(well_formed(json.dumps(value, ensure_ascii=False)))
+    except (ValueError, RecursionError):
+        return None
+
+
+def _magic(path: Path) -> bytes:
+    with path.open("rb") as stream:
+        return stream.read(16)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[Read, Read]]:
+    """`readline` and `read`, both giving UTF-8."""
+    magic = _magic(path)
+    with path.open("rb", buffering=_BUFFER) as file:
+        stream: Any = file
+        if magic.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # PowerShell's `>` writes this.
+            with io.TextIOWrapper(file, "utf-16", "replace", newline="\n") as text:
+                yield (lambda size: text.readline(size).encode()), (lambda size: text.read(size).encode())
+            return
+        if magic.startswith(b"\x1f\x8b"):
+            stream = gzip.GzipFile(fileobj=file)
+        elif magic.startswith(zstandard.FRAME_HEADER):
+            stream = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
+            stream = io.BufferedReader(stream)
+        yield stream.readline, stream.read

@@ -1,0 +1,120 @@
+import pytest
+from support.transcripts import Claude, stumble
+
+import hardwon
+
+REFUSED = "The user doesn't want to proceed with this tool use. The tool use was rejected."
+
+
+def problems(*sessions):
+    paths = [session.save(f"{index}.jsonl") for index, session in enumerate(sessions)]
+    return hardwon.reflect(paths, use_model=False).problems
+
+
+def said(*sessions):
+    return [problem.what for problem in problems(*sessions)]
+
+
+def test_a_failure_is_paired_with_the_attempt_that_worked():
+    [problem] = problems(stumble())
+    assert problem.what == '`npm test` failed with "npm: not found". `pnpm test` worked instead.'
+    assert problem.citations[0].steps == (2, 3, 4, 5)
+
+
+def test_the_fix_may_be_what_came_between():
+    session = Claude().fails("pytest", "ModuleNotFoundError: No module named 'yaml'").runs("cat setup.cfg")
+    [what] = said(session.runs("pip install -e '.[dev]'").runs("pytest"))
+    assert what.endswith("and worked after `pip install -e '.[dev]'`.")
+
+
+@pytest.mark.parametrize("next_one", ["pip install numpy", "which pip", "git status"])
+def test_an_unrelated_success_is_no_fix(next_one):
+    [what] = said(Claude().fails("pip install erfa", "ERROR: No matching distribution").runs(next_one))
+    assert "worked" not in what
+
+
+def test_a_tools_fix_shows_the_arguments_that_changed():
+    session = Claude().tool("Read", {"file_path": "big.go"}, "File content exceeds the maximum", True)
+    [what] = said(session.tool("Read", {"file_path": "big.go", "limit": 200}, "package big"))
+    assert what.endswith("`Read(limit=200)` worked instead.")
+
+
+def test_a_failure_that_only_looks_failed_is_found():
+    assert said(Claude().runs("pytest 2>&1 | tail -3", "...\n=== 2 failed, 3 passed ==="))
+
+
+@pytest.mark.parametrize(
+    "session",
+    [
+        Claude().fails("grep -r TODO src", ""),
+        Claude().runs("cat build.log", "step 3\nerror: out of memory"),
+        Claude().tool("Read", {"file_path": "a.py"}, "1 raise ValueError('error: bad')"),
+        Claude().runs("pytest", "12 passed, 0 failed"),
+        Claude().tool("Bash", {"command": "make"}, "<tool_use_error>Sibling tool call errored", True),
+        Claude("Don't use tabs. Never push.").runs("ls").user("Thanks. Now add a README."),
+        Claude().says("Shall I deploy?").user("No, tomorrow."),
+        Claude().runs("ls").user("again").runs("ls").user("again").runs("ls"),
+    ],
+)
+def test_what_is_no_problem_is_not_reported(session):
+    assert said(session) == []
+
+
+def test_repeated_attempts_count_each_try():
+    failing, idle = Claude(), Claude()
+    for _ in range(4):
+        failing.fails("git push", "error: failed to push some refs")
+        idle.runs("git fetch", "up to date")
+    assert [(one.kind, one.occurrences, one.wasted_steps) for one in problems(failing, idle)] == [
+        ("failure", 4, 8),
+        ("repetition", 2, 6),
+    ]
+
+
+@pytest.mark.parametrize(
+    "session",
+    [
+        Claude().tool(
+            "Bash", {"command": "rm -rf build"}, f"{REFUSED} the user said:\nUse make clean instead.", True
+        ),
+        Claude()
+        .tool("Bash", {"command": "rm -rf build"}, REFUSED, True)
+        .user("[Request interrupted by user]")
+        .user("Use make clean instead."),
+    ],
+)
+def test_a_refusal_is_no_tool_failure_and_keeps_its_reason(session):
+    [insight] = hardwon.reflect(session.save(), use_model=False).insights
+    assert insight.insight == 'The user refused `rm -rf build` and said: "Use make clean instead."'
+    assert insight.details["kind"] == "false_assumption"
+
+
+@pytest.mark.parametrize(
+    ("session", "kind"),
+    [
+        (Claude().runs("npm i").user("No, we use pnpm here."), "correction"),
+        (Claude().runs("ls").says("I see. I assumed the config was YAML. It is TOML."), "assumption"),
+        (Claude().runs("ls").says("I was unable to reproduce the crash."), "giving up"),
+    ],
+)
+def test_words_show_a_moment(session, kind):
+    assert [problem.kind for problem in problems(session)] == [kind]
+
+
+def test_the_same_failure_is_grouped_and_ranked_by_wasted_steps():
+    rare = Claude().fails("make", "error: no rule for target")
+    often = [
+        Claude().fails(f"go {verb} ./...", f"/home/{verb}/app/main.go:{line}: no matching files found")
+        for verb, line in (("build", 4), ("test", 71))
+    ]
+    assert [(one.occurrences, one.transcripts, one.wasted_steps) for one in problems(rare, *often)] == [
+        (2, 2, 4),
+        (1, 1, 2),
+    ]
+
+
+def test_a_fork_does_not_count_its_originals_failures_again():
+    original, fork = stumble(), Claude()
+    fork.lines = [line | {"sessionId": "fork"} for line in original.lines]
+    [problem] = problems(original, fork.runs("ls"))
+    assert (problem.occurrences, problem.transcripts) == (1, 1)
