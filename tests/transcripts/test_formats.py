@@ -168,3 +168,49 @@ def test_a_reused_openai_id_counts_once_and_pairs_with_the_nearest_call():
     assert counted(messages) == ("openai_messages", 1, None)
     results = [step for step in Transcript(Path("t.jsonl")) if step.kind == "result"]
     assert [step.call.args["command"] for step in results] == ["make", "make all"]
+
+
+def test_a_mantis_entrys_source_says_who_speaks():
+    entries = [
+        {"source": "agent", "type": "step", "thinking": "Hm.", "tool_calls": [{"name": "grep", "args": {}}]},
+        {"source": "tool", "type": "response", "status": "error", "content": "bad pattern"},
+        {"source": "agent", "type": "step", "tool_calls": [{"name": "grep", "args": {}}]},
+        {"source": "agent", "type": "final_answer", "content": "I give up."},
+    ]
+    assert counted({"step_index": index, **one} for index, one in enumerate(entries)) == ("antigravity", 2, 1)
+    assert [step.kind for step in Transcript(Path("t.jsonl"))] == [
+        "thought",
+        "call",
+        "result",
+        "call",
+        "agent",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("records", "wanted"),
+    [
+        ([{"type": "summary"}] * 500 + FORMATS["claude_code"][0], ("claude_code", 2, 1)),
+        (
+            [{"role": "user", "content": "hi"}] * 500 + FORMATS["anthropic_messages"][0],
+            ("anthropic_messages", 2, 1),
+        ),
+        ([{"record_type": "log", "source": "a", "action": "run", "command": "ls"}], ("unknown", 1, None)),
+        ([{"resourceSpans": []}], ("otel", 0, 0)),
+        (
+            [{"role": "assistant", "tool_calls": [{"function": {"arguments": "[" * 900 + "]" * 900}}]}],
+            ("openai_messages", 1, None),
+        ),
+    ],
+)
+def test_a_format_is_told_by_more_than_one_key_and_more_than_the_first_lines(records, wanted):
+    assert counted(records) == wanted
+    assert all(map(entry, Transcript(Path("t.jsonl"))))
+
+
+def test_old_openhands_commands_are_steps_but_no_calls():
+    asked = {"id": 1, "source": "agent", "action": "run", "args": {"command": "mak"}}
+    seen = {"source": "agent", "observation": "run", "cause": 1, "content": "?", "extras": {"exit_code": 127}}
+    assert counted([asked, seen]) == ("openhands", 0, 0)
+    *_, last = Transcript(Path("t.jsonl"))
+    assert (last.mark, last.call.args) == ("hinted", {"command": "mak"})

@@ -1,20 +1,21 @@
 """`hardwon.reflect`."""
 
+import json
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
 from hardwon.api.options import RunOptions, require_known
 from hardwon.api.reflect_report import Problem, ReflectReport
 from hardwon.api.session import Outlook, Session, blocking
-from hardwon.api.studying import PreparedStudy
+from hardwon.api.studying import REVIEWERS, PreparedStudy
 from hardwon.core.data import normalise
 from hardwon.core.errors import InputError
 from hardwon.core.tasks import in_thread
 from hardwon.core.text import count
-from hardwon.loops.reflect.distiller import ROLE, digest_of
+from hardwon.loops.reflect.distiller import ROLE, Insights, digest_of
 from hardwon.loops.reflect.loop import Choice, Reflection
 from hardwon.loops.reflect.moment import Finding, ranked_findings
 from hardwon.loops.reflect.notebook import Notebook
@@ -28,7 +29,6 @@ from hardwon.transcripts.homes import find_transcripts, none_found
 
 Sources = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
-_LEARNING_ROLES = ("reflector", "curator")
 _BATCH = 5
 _JOBS = 4
 _RUNS_SEARCHED = 100
@@ -72,7 +72,7 @@ class PreparedReflect:
         if choice.top < 1:
             raise InputError(f"--top must be at least 1, not {choice.top}.")
         session = self._session = Session("reflect", options, remembering=False)
-        session.cast([ROLE] if choice.with_model else [], [ROLE, *_LEARNING_ROLES])
+        session.cast([ROLE] if choice.with_model else [], [ROLE, *REVIEWERS])
         self._options, self._choice, self._learn = options, choice, learn
         folder = session.playbook.state if state_root is None else Path(state_root).expanduser() / "workspace"
         self._learnings = Learnings(Path(folder or ".").absolute(), mantis=state_root is not None)
@@ -83,7 +83,7 @@ class PreparedReflect:
         self._looked_in = self._gather()
         self._findings = self._without_echoes(ranked_findings(self._evidence.sightings()))
         self._notebook = Notebook(session.database, self._learnings.known())
-        due = choice.due(self._findings, self._notebook)[: choice.top]
+        due = choice.taken_up(self._findings, self._notebook)
         # The embedded model mixes up the findings of one prompt, and its cache makes a call for each cheap.
         size = 1 if choice.with_model and session.specs[ROLE].provider == "local" else _BATCH
         self._batches = [due[start : start + size] for start in range(0, len(due), size)]
@@ -99,10 +99,18 @@ class PreparedReflect:
             *self._evidence.summary(),
             f"Planned: {count(len(digests), 'model call')} for {count(due, 'new finding')}.",
         ]
-        sent = [{"system": one.stable, "messages": [asdict(turn) for turn in one.turns]} for one in digests]
+        if self._learn and self._choice.with_model:
+            lines.append(
+                "Then 2 calls for each 8 new insights, which the Reflector and the Curator are sent."
+            )
+        sent = [
+            {"system": one.stable, "messages": [{"role": turn.role, "text": turn.text} for turn in one.turns]}
+            for one in digests
+        ]
         shown = [
             f"\nEach call starts with:\n\n{replace(one, turns=one.turns[:-1]).text}" for one in digests[:1]
         ]
+        shown += [f"\nThe reply has to fit: {json.dumps(Insights.model_json_schema())}" for _ in digests[:1]]
         shown += [
             f"\nCall {number} goes on:\n\n{one.turns[-1].text}\n" for number, one in enumerate(digests, 1)
         ]
@@ -143,11 +151,10 @@ class PreparedReflect:
 
     def _without_echoes(self, findings: Sequence[Finding]) -> list[Finding]:
         """A lesson that reached the agent as a message reads like a user's correction."""
-        tactics = [
-            normalise(lesson.tactic)[:200] for lesson in self._session.playbook.lessons() if lesson.live
-        ]
-        spoken = ((one, normalise(one.moment.said)) for one in findings)
-        return [one for one, said in spoken if not (said and any(tactic in said for tactic in tactics))]
+        tactics = {
+            normalise(lesson.tactic)[:150] for lesson in self._session.playbook.lessons() if lesson.live
+        }
+        return [one for one in findings if normalise(one.moment.said).lstrip("-* ")[:150] not in tactics]
 
     def _report(self, reflection: Reflection, run: Run) -> ReflectReport:
         readings = self._evidence.by_path.values()

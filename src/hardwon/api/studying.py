@@ -28,7 +28,7 @@ from hardwon.state.learnings import FILE_NAME, read_rows
 
 Material = str | os.PathLike[str] | Sequence[Insight]
 
-_REVIEWERS = ("reflector", "curator")
+REVIEWERS = ("reflector", "curator")
 
 
 class PreparedStudy:
@@ -56,7 +56,7 @@ class PreparedStudy:
         self._commit = session.kept["commit"] = commit and session.kept.get("commit", True)
         self._notes: list[str] = []
         self._all = standing(self._read(material) if isinstance(material, str | os.PathLike) else material)
-        roles = _REVIEWERS if with_model else ()
+        roles = REVIEWERS if with_model else ()
         self._cases = [] if validate is None else self._unseen(cases_from(validate, options))
         if validate is None:
             self._trial = None
@@ -71,7 +71,7 @@ class PreparedStudy:
     @property
     def outlook(self) -> Outlook:
         batches = math.ceil(len(self._insights) / self._method.batch_size) if self._reviewer else 0
-        calls = batches * len(_REVIEWERS) + (
+        calls = batches * len(REVIEWERS) + (
             self._trial.calls_per_case * 2 * len(self._cases) if self._trial else 0
         )
         lines = [
@@ -110,9 +110,7 @@ class PreparedStudy:
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}. `hardwon reflect` writes it.") from error
         if rows.bad and not rows.insights and not rows.foreign:
-            raise InputError(
-                f"{path} is not JSON Lines. Give cases as the argument, and insights with --from."
-            )
+            raise InputError(f"{path} holds no insight: --from takes JSON Lines, an object in each line.")
         gaps = sum(insight.is_gap for insight in rows.insights)
         skipped = {"gap": gaps, "row of another tool": rows.foreign, "bad line": rows.bad}
         if any(skipped.values()):

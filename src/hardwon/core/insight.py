@@ -1,5 +1,6 @@
 """One line of `learnings.jsonl`: something noticed, not yet a lesson. The format is Mantis's."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -7,6 +8,7 @@ from hardwon.core.data import Json
 
 _TYPE = "trajectory_insight"
 _GAP_STAGE = "mantis-reflect"
+_FINDING = re.compile("[0-9a-f]{20}")
 _OWN_FIELDS = ("type", "action", "target_entity", "insight", "source_stage")
 
 
@@ -50,7 +52,8 @@ class Insight:
     @property
     def finding(self) -> str:
         """The key of what Hardwon found, however it was worded. Empty for other writers' insights."""
-        return str(self.details.get("finding", ""))
+        key = self.details.get("finding")
+        return key if "by" in self.details and isinstance(key, str) and _FINDING.fullmatch(key) else ""
 
     def to_json(self) -> dict[str, Json]:
         values = _TYPE, self.action, self.target_entity, self.insight, self.source_stage

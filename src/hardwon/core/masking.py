@@ -7,23 +7,28 @@ from hardwon.core.data import Json
 MASK = "[secret]"
 
 _SECRET_NAME = r"(?:password|passwd|passphrase|secret|token|(?:api|access|private|secret)[_-]?key)"
-_VALUE = r"""(?:"[^"\n]{1,500}"|'[^'\n]{1,500}'|[^\s"',;&]+)"""
+# Inside JSON text, a secret may follow an escape or a colour code, and its quotes have backslashes.
+_START = r"(?:\b|(?<=\\[ntr])|(?<=[\[;]\dm)|(?<=[\[;]\d\dm))"
+_VALUE = r"""(?:\\"[^"\n]{1,500}\\"|"[^"\n]{1,500}"|'[^'\n]{1,500}'|[^\s"',;&]+)"""
 
 # What a pattern captures is kept; the rest of its match is the secret.
 _PATTERNS = [
     re.compile(pattern)
     for pattern in (
         r"(?s)()-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----.*?(?:-----END [A-Z ]{1,50}-----|\Z)",
-        r"(://[^\s/:@]{0,200}:)[^\s/]{1,500}(?=@)",
+        r"(:\\?/\\?/[^\s/:@]{0,200}:)[^\s/]{1,500}(?=@)",
         r"(?i)(\bauthorization\\?[\"']?\s?[:=]\s?\\?[\"']?(?:basic|bearer|token) )[\w.~+/=-]+",
         r"(?i)(\bbearer )(?=[a-z]{0,100}[\d._-])[\w.~+/=-]{12,}",
-        r"()\b(?:sk-|[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|AIza|ya29\.)[\w-]{16,}",
-        r"()\b(?:(?:hf|npm|gsk|whsec)_[A-Za-z0-9]{24,}|(?:pypi|xai)-[\w-]{40,}|(?:AKIA|ASIA)[A-Z0-9]{16}\b)",
+        _START + r"()(?:sk-|[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|AIza)[\w-]{16,}",
+        _START + r"()(?:(?:hf|npm|gsk|whsec)_[A-Za-z0-9]{24,}|(?:pypi|xai)-[\w-]{40,}|ya29\.[\w-]{16,})",
+        _START + r"()(?:AKIA|ASIA)[A-Z0-9]{16}\b",
+        rf"(?i)(--{_SECRET_NAME} )(?![-<$]){_VALUE}",
+        rf"(\bcurl\b[^\n]{{0,300}}? (?:-u|--user) [\"']?[^\s:]{{1,100}}:)(?![<$]){_VALUE}",
         r"()(?<![\w-])eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*",
         rf"(?i)({_SECRET_NAME}=)(?!=){_VALUE}",
         # With spaces or a colon, prose looks the same ("password: forgotten"), so the value has to be
         # quoted or hold a digit.
-        rf"(?i)({_SECRET_NAME}[\"']?(?: = |: ?))(?=[\"']|(?=\S{{6}})[^\s\d]{{0,100}}\d){_VALUE}",
+        rf"(?i)({_SECRET_NAME}\\?[\"']?(?: = |: ?))(?=\\?[\"']|(?=\S{{6}})[^\s\d]{{0,100}}\d){_VALUE}",
     )
 ]
 _SECRET_KEY = re.compile(rf"(?i){_SECRET_NAME}$")
@@ -58,5 +63,5 @@ def _masked(match: re.Match[str]) -> str:
     if _PLAIN_TOKEN.fullmatch(match[0]) and not re.match(r"[\w-]", match.string[: match.start()][-1:]):
         return match[0]
     secret = match[0][len(match[1]) :]
-    quote = secret[0] if secret[0] in "\"'" else ""
+    quote = next((mark for mark in ('"', "'", '\\"') if secret.startswith(mark)), "")
     return f"{match[1]}{quote}{MASK}{quote}"

@@ -5,6 +5,7 @@ import re
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # Control characters other than tab and newline, and the marks that reorder what a terminal shows.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_COLOUR = re.compile(r"(?:\x1b|\\u001b)\[[0-9;?]*[A-Za-z]")
 _PIECE = re.compile(r"[A-Za-z]{1,6}|\S|\n")
 
 
@@ -16,6 +17,11 @@ def well_formed(text: str) -> str:
 def printable(text: str) -> str:
     """Spell out whatever a terminal would obey instead of showing."""
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def without_colour(text: str) -> str:
+    """Do this before masking, since a colour code can stand in the middle of a secret's pattern."""
+    return _COLOUR.sub("", text)
 
 
 def clip(text: str, limit: int) -> str:

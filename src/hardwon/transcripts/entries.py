@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 from hardwon.core.data import Json
 from hardwon.core.masking import mask, mask_data
+from hardwon.core.text import without_colour
 from hardwon.transcripts.step import Step
 
 _SHAPES = {
@@ -29,7 +30,7 @@ def entry(step: Step) -> dict[str, Json]:
         return fields | {"tool_calls": [{"name": mask(step.tool), "args": mask_data(args)}]}
     if step.kind == "result":
         fields["answers"] = step.call.number if step.call else 0
-    return fields | {"thinking" if step.kind == "thought" else "content": mask(step.text)}
+    return fields | {"thinking" if step.kind == "thought" else "content": mask(without_colour(step.text))}
 
 
 def utc(at: Json) -> str | None:

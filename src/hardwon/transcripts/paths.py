@@ -10,8 +10,8 @@ from pathlib import Path
 from hardwon.transcripts.source import Unreadable, event_files
 from hardwon.transcripts.transcript import Transcript
 
-_LINES = re.compile(r"\.(?:jsonl|ndjson)(?:\.zst|\.gz)?$")
-_DOCUMENT = re.compile(r"\.(?:json|traj)(?:\.zst|\.gz)?$|^session\.db$")
+_LINES = re.compile(r"\.(?:jsonl|ndjson)(?:\.zst|\.gz)?$", re.IGNORECASE)
+_DOCUMENT = re.compile(r"\.(?:json|traj)(?:\.zst|\.gz)?$|^session\.db$", re.IGNORECASE)
 _NOT_TRANSCRIPTS = re.compile(r"^learnings.*\.jsonl$|\.(?:evalset|test)\.json$|^base_state\.json$")
 _NOT_SEARCHED = (".git", ".hardwon", ".venv", "node_modules", "__pycache__")
 

@@ -1,9 +1,11 @@
 """Taking what is wanted from a record whose shape cannot be relied on."""
 
-import json
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import TypeAlias
+
+from pydantic_core import from_json
 
 from hardwon.core.data import Json, as_text
 from hardwon.transcripts.step import Step
@@ -17,6 +19,17 @@ _INJECTED = re.compile(
     r"|This session is being continued from)"
 )
 _REMINDER = re.compile(r"\s*<system-reminder>.*?</system-reminder>", re.DOTALL)
+
+
+class Large(dict[str, Json]):
+    """A record from a long line. It takes several places in a reader's window, which so stays small."""
+
+    UNIT = 2**16
+    places = 1
+
+
+def places(one: Record) -> int:
+    return one.places if isinstance(one, Large) else 1
 
 
 def record(value: Json) -> Record:
@@ -40,10 +53,8 @@ def text_of(content: Json) -> str:
 def decoded(value: Json) -> Json:
     """The JSON inside a string, if there is any."""
     if isinstance(value, str) and value[:1] in '{["':
-        try:
-            return json.loads(value)
-        except (ValueError, RecursionError):
-            pass
+        with suppress(ValueError):  # It also refuses what is nested too deeply to be walked.
+            return from_json(value)
     return value
 
 

@@ -19,7 +19,7 @@ from pydantic_core import from_json
 from hardwon.core.data import Json
 from hardwon.core.errors import InputError
 from hardwon.core.text import well_formed
-from hardwon.transcripts.shapes import Record, records
+from hardwon.transcripts.shapes import Large, Record, records
 
 MAX_LINE = 16 * 2**20
 MAX_DOCUMENT = 256 * 2**20
@@ -47,6 +47,8 @@ class Source:
         self.path = path
         self.bad_lines = 0
         """Lines, or event files, that were skipped."""
+        self.position = 0
+        """The bytes of the lines read so far. A document is in memory whole, and does not move it."""
 
     def __iter__(self) -> Iterator[Record]:
         try:
@@ -100,7 +102,11 @@ class Source:
     def _parsed(self, lines: Iterator[bytes]) -> Iterator[Record]:
         for line in lines:
             value = parse(line)
+            self.position += len(line)
             if isinstance(value, dict):
+                if len(line) > Large.UNIT:
+                    value = Large(value)
+                    value.places = len(line) // Large.UNIT
                 yield value
             elif found := records(value):
                 yield from found

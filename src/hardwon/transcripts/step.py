@@ -9,7 +9,8 @@ Kind = Literal["system", "user", "thought", "agent", "call", "result"]
 """`user` is the person alone. What a harness writes in the user's name is `system`."""
 
 Mark = Literal["failed", "hinted", "refused"]
-"""`failed` is the format's own marker. `hinted` is a sign of failure that the format does not define."""
+"""`failed` is the format's own marker. `hinted` is a sign of failure that the format does not define,
+or a call that it does not count."""
 
 
 @dataclass(slots=True)

@@ -74,7 +74,7 @@ def _wanted(paths: Sequence[str], notes: list[str]) -> list[Candidate]:
 
 
 def _target(out: Path, source: Path, wanted: Sequence[Candidate]) -> Path:
-    if out.suffix != ".jsonl":
+    if out.suffix.lower() not in (".jsonl", ".json", ".ndjson"):
         return out / f"{source.name.partition('.')[0]}-{digest(os.path.realpath(source))[:8]}.jsonl"
     if len(wanted) > 1:
         raise InputError(f"{out} can hold one transcript, and there are {len(wanted)}. Give --out a folder.")

@@ -1,7 +1,12 @@
+import json
+from pathlib import Path
+
 import pytest
-from support.transcripts import Claude, stumble
+from support.transcripts import Claude, in_every_format, stumble, write_lines
 
 import hardwon
+from hardwon.transcripts.entries import entry
+from hardwon.transcripts.transcript import Transcript
 
 REFUSED = "The user doesn't want to proceed with this tool use. The tool use was rejected."
 
@@ -118,3 +123,45 @@ def test_a_fork_does_not_count_its_originals_failures_again():
     fork.lines = [line | {"sessionId": "fork"} for line in original.lines]
     [problem] = problems(original, fork.runs("ls"))
     assert (problem.occurrences, problem.transcripts) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("command", "output"),
+    [
+        ("ls && npm test", 'npm error Missing script: "test"'),
+        ("cat d.json | python load.py", "KeyError: 'id'"),
+        ("git status", "fatal: not a git repository"),
+        ("grep -P x a", "grep: invalid option -- P"),
+    ],
+)
+def test_a_failure_is_not_taken_for_a_search_with_no_match(command, output):
+    assert output in said(Claude().fails(command, output))[0]
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        "error: bad key \x1b[31msk-ant-hunter2hunter2hunter2\x1b[0m",
+        "error: \x1b[1mDB_PASSWORD\x1b[0m=hunter2",
+        json.dumps({"error": "bad key:\tsk-ant-hunter2hunter2hunter2"}),
+        json.dumps({"error": 'rejected {"password": "hunter2"}'}),
+        '{"error": "postgres:\\/\\/bob:hunter2@db"}',
+        'error: PASSWORD=\\"hunter2\\"',
+        "error: curl -s -u bob:hunter2 host, or --password hunter2",
+    ],
+)
+def test_a_secret_is_masked_however_it_is_encoded(output):
+    assert "hunter2" not in said(Claude().tool("call", {}, output, True))[0]
+    assert "hunter2" not in json.dumps([entry(step) for step in Transcript(Path("0.jsonl"))])
+
+
+def test_other_runs_with_the_same_ids_are_no_copies():
+    for number in range(3):
+        task = [{"role": "system", "content": "Build."}, {"role": "user", "content": f"Task {number}"}]
+        write_lines(f"runs/{number}.jsonl", [*task, *in_every_format()["openai_messages"][0]])
+    assert hardwon.reflect("runs", use_model=False).problems[0].transcripts == 3
+
+
+def test_a_short_lesson_hides_no_correction(playbook):
+    playbook.add("Use pnpm")
+    assert said(Claude().runs("npm i").user("No, use pnpm not npm. And never touch the lockfile."))

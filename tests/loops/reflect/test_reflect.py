@@ -352,3 +352,18 @@ def test_the_gate_can_pass_or_fail_a_proposed_lesson(model, playbook, advised, v
 def test_it_needs_no_git_and_works_inside_an_event_loop(monkeypatch):
     monkeypatch.setenv("PATH", "")
     assert asyncio.run(hardwon.areflect(stumble().save(), use_model=False)).added == 1
+
+
+def test_another_state_folder_does_not_take_up_the_next_findings():
+    path = many(7)
+    rounds = [
+        hardwon.reflect(path, state_root="root", state=state, top=3, use_model=False) for state in "abb"
+    ]
+    assert [report.added for report in rounds] == [3, 0, 0]
+
+
+def test_a_new_wording_replaces_the_lesson_that_waits(model, playbook):
+    path = stumble().save()
+    hardwon.reflect(path, learn=True, use_model=False)
+    hardwon.reflect(path, learn=True, **model.options)
+    assert [lesson.tactic for lesson in playbook.lessons()] == ["Advice 0."]

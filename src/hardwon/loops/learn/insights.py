@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from hardwon.core.data import as_text, digest
+from hardwon.core.data import Json, as_text, digest
 from hardwon.core.insight import Insight
 from hardwon.core.masking import mask_data
 from hardwon.core.text import clip, printable
@@ -33,8 +33,10 @@ def insight_key(insight: Insight) -> str:
 
 def proposal(insight: Insight, run: str) -> Subject:
     key, details = insight_key(insight), insight.details
-    origin = {"source": "reflect", "run": run, "stage": insight.source_stage, "about": insight.target_entity}
-    origin |= {"insight": key} | {name: details[name] for name in ("finding", "citations") if name in details}
+    origin: dict[str, Json] = {"source": "reflect", "run": run, "stage": insight.source_stage, "about": insight.target_entity}
+    origin |= {"insight": key} | (
+        {"finding": insight.finding, "citations": details.get("citations")} if insight.finding else {}
+    )
     tactic = clip(printable(tidy(insight.insight)), LONGEST_TACTIC)
     section = _SECTIONS.get(as_text(details.get("kind")), "pitfalls")
     lesson = Lesson(lesson_id(f"{run}/{key}"), tactic, section, provenance=mask_data(origin))

@@ -80,6 +80,7 @@ class Study:
         size = self.method.batch_size
         for start in range(0, len(self.insights), size):
             batch = self.insights[start : start + size]
+            teacher.curated = teacher.curated.without(*_reworded_by(batch, teacher.curated))
             if await teacher.consider([proposal(insight, run) for insight in batch]):
                 self._studied += [digest(insight_key(insight), self.reviewer) for insight in batch]
 
@@ -89,3 +90,9 @@ class Study:
         memory.keep_case_uses("test", (mark for case in self.cases for mark in marks(case)))
         pairs = await attempt_both(runner, self.cases, draft, "test")
         return Outcome(with_counts(draft, pairs), pairs)
+
+
+def _reworded_by(insights: Sequence[Insight], draft: Draft) -> list[str]:
+    """The waiting lessons whose findings now have a newer wording."""
+    findings = {insight.finding for insight in insights if insight.finding}
+    return [key for key in draft.ids("add") if draft.deltas[key].after.provenance.get("finding") in findings]

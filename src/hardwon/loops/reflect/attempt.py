@@ -17,6 +17,8 @@ _PRELUDE = re.compile(
     r"""\s*(?:(?:cd|source|\.|export) [^\n&;]*(?:&&|;|\n)|\w+=(?:"[^"]*"|\S*)\s|(?:sudo|time) )"""
 )
 _PLUMBING = re.compile(r" 2>&1| ?\| ?(?:head|tail)(?: -n)?(?: -?\d+)?(?=\s*(?:$|[;&]))")
+_SEPARATOR = re.compile(r"&&|[|;\n]")
+_QUOTED = re.compile(r"""'[^']*(?:'|$)|"[^"]*(?:"|$)""")
 _WORD = re.compile(r"[\w.@+-]+")
 _FAMILIES = {
     "git",
@@ -69,6 +71,11 @@ _LOOKUPS = {
     *(
         "open",
         "goto",
+        "cd",
+        "sort",
+        "uniq",
+        "cut",
+        "true",
         "find_file",
         "search_dir",
         "search_file",
@@ -127,12 +134,7 @@ class Attempt:
     @cached_property
     def entity(self) -> str:
         """The program, such as `pytest` or `git push`, or else the tool."""
-        words = self.core.split()[:3]
-        if not words or not _WORD.fullmatch(program := words[0].rpartition("/")[2]):
-            return self.step.tool or "a tool"
-        if words[1:2] == ["-m"] and program.startswith("python") and len(words) == 3:
-            return words[2]
-        return f"{program} {words[1]}" if program in _FAMILIES and "".join(words[1:2]).isalpha() else program
+        return _program(self.core) or self.step.tool or "a tool"
 
     @cached_property
     def arguments(self) -> dict[str, Json]:
@@ -147,9 +149,15 @@ class Attempt:
     @cached_property
     def only_looks(self) -> bool:
         if self.command:
-            return self.entity in _LOOKUPS and not _CHANGES_FILES.search(self.core)
+            parts = filter(str.strip, _SEPARATOR.split(_QUOTED.sub("''", self.core)))
+            return all(_program(part) in _LOOKUPS for part in parts) and not _CHANGES_FILES.search(self.core)
         viewing = self.arguments.get("command") == "view" or "view_range" in self.arguments
         return viewing or _LOOKING_TOOL.search(self.step.tool) is not None
+
+    @property
+    def only_searches(self) -> bool:
+        """Such a command exits with 1 when it finds nothing."""
+        return bool(self.command) and self.only_looks
 
     @property
     def edits(self) -> bool:
@@ -190,3 +198,12 @@ class Attempt:
             return False
         wanted, got = set(_WORD.findall(failed.core)), set(_WORD.findall(self.core))
         return len(wanted & got) >= 0.75 * len(wanted) > 0 or fuzz.ratio(failed.core, self.core) >= 75
+
+
+def _program(command: str) -> str:
+    words = command.split()[:3]
+    if not words or not _WORD.fullmatch(program := words[0].rpartition("/")[2]):
+        return ""
+    if words[1:2] == ["-m"] and program.startswith("python") and len(words) == 3:
+        return words[2]
+    return f"{program} {words[1]}" if program in _FAMILIES and "".join(words[1:2]).isalpha() else program

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from hardwon.core.data import as_text
 from hardwon.core.masking import mask, mask_data
-from hardwon.core.text import one_line, printable, well_formed
+from hardwon.core.text import one_line, printable, well_formed, without_colour
 from hardwon.loops.reflect.attempt import Attempt, without_plumbing
 from hardwon.loops.reflect.cues import telling_sentences
-from hardwon.loops.reflect.symptoms import telling_line
+from hardwon.loops.reflect.symptoms import telling_line, unwrapped
 
 _FOLDERS = re.compile(r"(?<![\w:/.])(?:/[\w.@+-]+){2,}(?=(?:/[\w.@+-]+){2})")
 _MOVE = re.compile(r"cd /\S* *&& *")
@@ -20,13 +20,13 @@ class Excerpts:
         self._cwd = f"{cwd.rstrip('/')}/" if cwd and cwd.count("/") > 1 else None
 
     def words(self, text: str, limit: int = 300) -> str:
-        return self._short(mask(text), limit)
+        return self._short(mask(without_colour(text)), limit)
 
     def admission(self, text: str) -> str:
-        return self._short(telling_sentences(mask(text)), 300)
+        return self._short(telling_sentences(mask(without_colour(text))), 300)
 
     def error(self, text: str) -> str:
-        return self._short(telling_line(mask(text))[0], 240)
+        return self._short(telling_line(mask(without_colour(unwrapped(text)[0])))[0], 240)
 
     def entity(self, attempt: Attempt) -> str:
         return self._short(_masked(attempt).entity, 60)

@@ -31,6 +31,14 @@ class Choice:
         """Those with news. The first `top` are taken up, and the rest are left out until they recur."""
         return [finding for finding in findings if self._is_due(finding, notebook.get(finding.key))]
 
+    def taken_up(self, findings: Sequence[Finding], notebook: Notebook) -> list[Finding]:
+        """What a round with another state folder has written fills its places, as if this were that round."""
+        due = {finding.key for finding in self.due(findings, notebook)}
+        contenders = [
+            one for one in findings if one.key in due or (notebook.only_written(one.key) and not self.more)
+        ]
+        return [finding for finding in contenders[: self.top] if finding.key in due]
+
     def _is_due(self, finding: Finding, note: Note | None) -> bool:
         if finding.moment.kind == "summary" and not self.with_model:
             return False
@@ -73,6 +81,7 @@ class Reflection:
         try:
             await parallel_map(take_up, batches, jobs, drain_on=BudgetExhausted)
             self._leave_out(self.choice.due(findings, self.notebook))
+            self.notebook.adopt(one.key for one in findings)
         except BudgetExhausted as error:
             self.stopped = str(error)
         finally:

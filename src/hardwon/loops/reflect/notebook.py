@@ -35,6 +35,12 @@ class Notebook:
         notes = [note for note in (body and Note(**json.loads(body)), self._written.get(key)) if note]
         return max(notes, key=lambda note: get_args(State).index(note.state), default=None)
 
+    def only_written(self, key: str) -> bool:
+        return key in self._written and not self._database.value("SELECT 1 FROM findings WHERE key = ?", key)
+
+    def adopt(self, keys: Iterable[str]) -> None:
+        self.keep({key: self._written[key] for key in keys if self.only_written(key)})
+
     def keep(self, notes: dict[str, Note]) -> None:
         with self._database.writing():
             for key, note in notes.items():

@@ -49,7 +49,7 @@ class Picker:
         self._refusal: Step | None = None  # One that gave no reason, which the user's next message may.
         self._last: Step | None = None  # The last result.
         self._repeats = 1
-        self.tally = Tally(transcript.origin)
+        self.tally = Tally(transcript)
         self.opening: list[Step] = []
         """What the agent was told before it first acted."""
 

@@ -18,6 +18,7 @@ from hardwon.runs.own_prompts import is_role_prompt, prompt_key, was_ours
 from hardwon.state.database import Database
 from hardwon.transcripts.paths import Candidate, Stray, candidates
 from hardwon.transcripts.source import Unreadable
+from hardwon.transcripts.transcript import NO_STEPS
 
 _STAGED = re.compile(r"([^=/]+)=(.*)", re.DOTALL)
 _MOST_CAUTIONS = 8
@@ -43,10 +44,16 @@ class Reading:
         transcript = candidate.open()
         picker = Picker(transcript)
         picker.pick()
+        if not transcript.steps:
+            raise Unreadable(candidate.path, NO_STEPS)
         told = [step.text for step in picker.opening]
         return cls(
-            *(transcript.format, transcript.steps, transcript.bad_lines, picker.tally.overflow),
-            *([prompt_key(text) for text in told], any(map(is_role_prompt, told))),
+            format=transcript.format,
+            steps=transcript.steps,
+            bad_lines=transcript.bad_lines,
+            overflow=picker.tally.overflow,
+            prompts=[prompt_key(text) for text in told],
+            role_prompt=any(map(is_role_prompt, told)),
             sightings=list(picker.tally.sightings.values()),
         )
 

@@ -7,16 +7,17 @@ from hardwon.core.data import Json, digest
 from hardwon.loops.reflect.moment import Moment, Occurrence, Sighting
 from hardwon.transcripts.entries import utc
 from hardwon.transcripts.step import Step
+from hardwon.transcripts.transcript import Transcript
 
 MOST_SIGHTINGS = 1000
 _MOST_OCCURRENCES = 100
 _UNIQUE_ID = 20
-"""An id this long is random. A shorter one, such as `call_1`, is unique only in its transcript."""
+"""With its time, an id this long names one step. `call_1` is unique only in its transcript."""
 
 
 class Tally:
-    def __init__(self, origin: str) -> None:
-        self._origin = origin
+    def __init__(self, transcript: Transcript) -> None:
+        self._transcript = transcript
         self.sightings: dict[str, Sighting] = {}
         self.overflow = 0
         """Moments that were left out because there were already `MOST_SIGHTINGS` kinds."""
@@ -52,6 +53,6 @@ class Tally:
 
     def _place(self, step: Step) -> Json:
         """What a step keeps when its transcript is copied or forked."""
-        if len(step.id) >= _UNIQUE_ID:
-            return step.id
-        return step.at if step.at and not step.id else [self._origin, step.number]
+        if step.at and not 0 < len(step.id) < _UNIQUE_ID:
+            return [step.at, step.id]
+        return [self._transcript.so_far, step.number, step.id]

@@ -58,15 +58,17 @@ _PATIENCE = 20
 """How many more records may show that plain messages are part of another format."""
 
 
-def detect(records: Iterable[Record]) -> tuple[Format, list[Record]]:
+def detect(records: Iterable[Record], enough: Callable[[], bool]) -> tuple[Format, list[Record]]:
     """The format, and the records that were taken to find it."""
     head: list[Record] = []
-    plain: list[Format] = []
+    plain: set[Format] = set()
+    since_a_call = 0
     for one in records:
         head.append(one)
         if found := next((format for format in FORMATS if format.recognises(one)), None):
             return found, head
-        plain += [format for format in PLAIN if format.recognises(one)]
-        if len(plain) > _PATIENCE and any(map(openai.has_calls, head)):
+        plain.update(format for format in PLAIN if format.recognises(one))
+        since_a_call += bool(since_a_call or openai.has_calls(one))
+        if since_a_call > _PATIENCE or (enough() and len(head) > 3):
             break
     return next((format for format in PLAIN if format in plain), UNKNOWN), head

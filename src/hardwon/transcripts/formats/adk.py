@@ -14,19 +14,22 @@ def recognises(one: Record) -> bool:
 
 
 def read(source: Iterable[Record]) -> Iterator[Step]:
-    unnamed: defaultdict[str, deque[str]] = defaultdict(deque)
+    unanswered: defaultdict[str, deque[str]] = defaultdict(lambda: deque(maxlen=100))
     events = (event for one in source for event in records(one.get("events")) or [one])
     for position, event in enumerate(events):
         at = event.get("timestamp")
         parts = [] if event.get("partial") else records(record(event.get("content")).get("parts"))
         for index, part in enumerate(parts):
             if asked := record(part.get("functionCall") or part.get("function_call")):
-                if not (id := asked.get("id")):
-                    unnamed[str(asked.get("name"))].append(id := f"#{position}.{index}")
+                id = str(asked.get("id") or f"#{position}.{index}")
+                unanswered[str(asked.get("name"))].append(id)
                 yield call(id, asked.get("name"), asked.get("args"), at)
             elif answer := record(part.get("functionResponse") or part.get("function_response")):
-                waiting = unnamed[str(answer.get("name"))]
-                id = waiting.popleft() if waiting else answer.get("id")
+                waiting, id = unanswered[str(answer.get("name"))], str(answer.get("id") or "")
+                if id in waiting:
+                    waiting.remove(id)
+                elif waiting and (not id or waiting[0].startswith("#")):
+                    id = waiting.popleft()
                 response = answer.get("response")
                 yield result(id, _text(response), "failed" if _failed(record(response)) else None, at)
             elif event.get("author") == "user":

@@ -5,7 +5,7 @@ import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 
-from hardwon.transcripts.shapes import Record, decoded, from_user, nonzero, record, records, text_of
+from hardwon.transcripts.shapes import Record, decoded, from_user, nonzero, places, record, records, text_of
 from hardwon.transcripts.step import Mark, Step, call, result
 
 _NOT_RESULTS = (
@@ -15,7 +15,8 @@ _NOT_RESULTS = (
     "KNOWLEDGE_ARTIFACTS",
     "SYSTEM_MESSAGE",
 )
-_REPLIES = ("PLANNER_RESPONSE", "MESSAGE", "RESPONSE", "THOUGHT", "THINKING", "ASSISTANT", "TEXT", "FINAL")
+_ANSWER = re.compile("RESULT|OUTPUT|OBSERVATION|ERROR|TOOL_RESPONSE")
+_WORDS = re.compile("MESSAGE|RESPONSE|ANSWER|THOUGHT|THINK|REASON|TEXT|FINAL|SUMMARY")
 _REQUEST = re.compile(r"<USER_REQUEST>\s*(.*?)(?:</USER_REQUEST>|\Z)", re.DOTALL)
 _TIMES = re.compile(r"\A(?:(?:Created|Completed) At: .*\n)+")
 _EXIT = re.compile(r"The command (?:failed with exit code:|exited with code) (-?\d{1,9})")
@@ -30,53 +31,69 @@ def recognises(one: Record) -> bool:
 def read(source: Iterable[Record]) -> Iterator[Step]:
     waiting: deque[str] = deque()
     for index, entry in _in_order(source):
-        kind, origin = (str(entry.get(name)).upper() for name in ("type", "source"))
-        text, at, calls = text_of(entry.get("content")), entry.get("created_at"), entry.get("tool_calls")
-        if kind == "USER_INPUT" or (origin == "USER" and not waiting):
+        text, at = text_of(entry.get("content")), entry.get("created_at")
+        role, mark = _role(entry, waiting=bool(waiting)), _mark(entry, text)
+        yield Step("thought", text_of(entry.get("thinking")), at)
+        if role == "user":
             request = _REQUEST.search(text)
             waiting.clear()
             yield from_user(request[1].strip() if request else text, at)
-        elif kind in _NOT_RESULTS:
-            yield Step("system", text, at)
-        elif calls or kind in _REPLIES:
-            waiting = deque(f"#{index}.{number}" for number in range(len(records(calls))))
-            # A normalised entry may hold a call together with how it failed.
-            alone = kind != "PLANNER_RESPONSE" and len(waiting) == 1 and _mark(entry, text) == "failed"
-            yield Step("thought", text_of(entry.get("thinking")), at)
-            yield Step("agent", "" if alone else text, at)
-            for id, tool in zip(waiting, records(calls), strict=True):
+        elif role == "agent":
+            calls = records(entry.get("tool_calls"))
+            waiting = deque(f"#{index}.{number}" for number in range(len(calls)))
+            yield Step("agent", text, at)
+            for id, tool in zip(waiting, calls, strict=True):
                 args = {name: decoded(value) for name, value in record(tool.get("args")).items()}
                 yield call(id, tool.get("name"), args, at)
-            if alone:
-                yield result(waiting.pop(), text, "failed", at)
-        elif waiting or "answers" in entry:
+            if len(calls) == 1 and mark == "failed":  # A normalised entry may hold its call's failure too.
+                own = entry.get("type") != "PLANNER_RESPONSE"
+                yield result(waiting.pop() if own else waiting[0], text, mark if own else "hinted", at)
+        elif role == "result" and (waiting or "answers" in entry):
             id = f"#{entry['answers']}.0" if "answers" in entry else waiting.popleft()
-            yield result(id, _TIMES.sub("", text_of(entry.get("error")) or text), _mark(entry, text), at)
-        elif _mark(entry, text) and kind != "ERROR_MESSAGE":  # That one is the model's, or its quota's.
+            yield result(id, _TIMES.sub("", text_of(entry.get("error")) or text), mark, at)
+        elif role == "result" and mark and entry.get("type") != "ERROR_MESSAGE":  # That one is the model's.
             yield result(None, text, "hinted", at)
         else:
-            yield Step("agent" if origin in ("MODEL", "AGENT", "ASSISTANT") else "system", text, at)
+            yield Step("system", text, at)
+
+
+def _role(entry: Record, *, waiting: bool) -> str:
+    """Antigravity's results have the source MODEL, so its type decides. Elsewhere the source does."""
+    kind, origin = (str(entry.get(name)).upper() for name in ("type", "source"))
+    if entry.get("tool_calls") or kind == "PLANNER_RESPONSE":
+        return "agent"
+    if kind in _NOT_RESULTS:
+        return "system"
+    if origin in ("TOOL", "ENVIRONMENT") or _ANSWER.search(kind):
+        return "result"
+    if kind == "USER_INPUT" or origin in ("USER", "HUMAN"):
+        return "user"
+    if origin in ("AGENT", "ASSISTANT") or (origin == "MODEL" and _WORDS.search(kind)):
+        return "agent"
+    return "agent" if origin == "MODEL" and not waiting and not _mark(entry, "") else "result"
 
 
 def _in_order(source: Iterable[Record]) -> Iterator[tuple[int, Record]]:
     """By `step_index`; of two lines with one index, the later."""
     held: dict[int, Record] = {}
     order: list[int] = []
+    taken = 0
     for entry in source:
         if isinstance(index := entry.get("step_index"), int):
             if index not in held:
                 heapq.heappush(order, index)
+            taken += places(entry) - (places(held[index]) if index in held else 0)
             held[index] = entry
-            if len(order) > _WINDOW:
+            while taken > _WINDOW:
+                taken -= places(held[order[0]])
                 yield order[0], held.pop(heapq.heappop(order))
     yield from sorted(held.items())
 
 
 def _mark(entry: Record, text: str) -> Mark | None:
     status = str(entry.get("status")).upper()
-    if status in ("CANCELED", "CANCELLED", "REFUSED"):
-        return "refused"
     flagged = status in ("ERROR", "FAILED", "FAILURE") or entry.get("type") == "ERROR_MESSAGE"
     exited = None if "answers" in entry else _EXIT.search(text, 0, 400)
-    failed = flagged or entry.get("error") or nonzero(entry.get("exit_code")) or (exited and int(exited[1]))
-    return "failed" if failed else None
+    if flagged or entry.get("error") or nonzero(entry.get("exit_code")) or (exited and int(exited[1])):
+        return "failed"
+    return "refused" if status in ("CANCELED", "CANCELLED", "REFUSED") else None

@@ -3,20 +3,20 @@
 from collections.abc import Iterable, Iterator
 
 from hardwon.transcripts.formats import anthropic
-from hardwon.transcripts.shapes import Record
+from hardwon.transcripts.shapes import Record, record
 from hardwon.transcripts.step import Step
 
 
 def recognises(one: Record) -> bool:
     named = "sessionId" in one or "parentUuid" in one or "session_id" in one
-    return named and one.get("type") in ("user", "assistant") and isinstance(one.get("message"), dict)
+    return named and one.get("type") in ("user", "assistant") and "content" in record(one.get("message"))
 
 
 def read(source: Iterable[Record]) -> Iterator[Step]:
     for line in source:
         role, message = line.get("type"), line.get("message")
         if role in ("user", "assistant") and isinstance(message, dict):
-            if "isMeta" in line or "isCompactSummary" in line or "isApiErrorMessage" in line:
-                harness = line.get("isMeta") or line.get("isCompactSummary") or line.get("isApiErrorMessage")
-                role = "system" if harness else role
-            yield from anthropic.steps(role, message.get("content"), line.get("timestamp"))
+            harness = line.get("isMeta") or line.get("isCompactSummary") or line.get("isApiErrorMessage")
+            yield from anthropic.steps(
+                "system" if harness else role, message.get("content"), line.get("timestamp")
+            )

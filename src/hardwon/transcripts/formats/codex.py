@@ -21,20 +21,23 @@ _BODY = re.compile(r"^Output:\r?\n?", re.MULTILINE)
 
 def recognises(one: Record) -> bool:
     enveloped = one.get("type") in _ENVELOPES and isinstance(one.get("payload"), dict)
-    return enveloped or "record_type" in one or one.keys() >= {"id", "timestamp", "instructions"}
+    return enveloped or one == {"record_type": "state"} or one.keys() >= {"id", "timestamp", "instructions"}
 
 
 def read(source: Iterable[Record]) -> Iterator[Step]:
-    failed: dict[str, bool] = {}  # For each call without an output yet: whether it is marked already.
+    unanswered: set[str] = set()
+    marked: set[str] = set()
     for position, line in enumerate(source):
         at, envelope = line.get("timestamp"), line.get("type")
         item = record(line["payload"]) if "payload" in line else line
         kind, id = item.get("type"), str(item.get("call_id") or item.get("id") or "")
         if envelope == "event_msg":
-            if _event_failed(item) and id in failed:
-                failed[id] = True
-            elif _event_failed(item):  # A slow command ends after its call was answered.
-                yield result(id, text_of(item.get("aggregated_output") or item.get("stderr")), "failed", at)
+            if _event_failed(item):
+                if id not in unanswered:  # A slow command ends after its call was answered.
+                    yield result(
+                        id, text_of(item.get("aggregated_output") or item.get("stderr")), "failed", at
+                    )
+                marked.add(id)
         elif kind == "message":
             for part in records(item.get("content")) or [{"text": item.get("content")}]:
                 yield from_role(item.get("role"), text_of(part.get("text")), at)
@@ -44,13 +47,15 @@ def read(source: Iterable[Record]) -> Iterator[Step]:
             id = id or f"#{position}"
             args = decoded(item.get("arguments")) or item.get("input") or item.get("action")
             yield call(id, item.get("name") or kind.removesuffix("_call"), args, at)
-            failed[id] = item.get("status") == "failed"
+            unanswered.add(id)
+            marked.update([id] if item.get("status") == "failed" else ())
         elif kind in _OUTPUTS:
             header, text = _output(item.get("output"))
-            marked = failed.pop(id, False) or _FAILED.search(header)
-            if marked or "Process running" not in header:
-                yield result(id, text, "failed" if marked else None, at)
-    yield from (result(id, "", "failed") for id, marked in failed.items() if marked)
+            unanswered.discard(id)
+            if (failed := id in marked or _FAILED.search(header)) or "Process running" not in header:
+                yield result(id, text, "failed" if failed else None, at)
+            marked.discard(id)
+    yield from (result(id, "", "failed") for id in sorted(marked & unanswered))
 
 
 def _event_failed(event: Record) -> bool:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from hardwon.transcripts.shapes import Record, from_user, record, records, text_of
+from hardwon.transcripts.shapes import Record, from_user, places, record, records, text_of
 from hardwon.transcripts.step import Mark, Step, call, result
 
 _EXIT = re.compile(r"^Exit Code: (-?\d{1,9})\b", re.MULTILINE)
@@ -12,7 +12,7 @@ _FRAME = re.compile(
     r"|^(?:(?:Error|Stderr): \((?:none|empty)\)|(?:Signal|Background PIDs|Process Group PGID): .*)\n?",
     re.MULTILINE,
 )
-_WINDOW = 64
+_WINDOW = 256
 """A message is written again as it grows, so it is held back until this many newer ones have come."""
 _MOST_REMEMBERED = 100_000
 
@@ -40,6 +40,8 @@ def read(source: Iterable[Record]) -> Iterator[Step]:
 def _last_versions(source: Iterable[Record]) -> Iterator[tuple[str, Record]]:
     """A rewind is ignored: what was taken back still happened."""
     held: dict[str, Record] = {}
+    sizes: dict[str, int] = {}
+    taken = 0
     for position, line in enumerate(source):
         listed = records(line.get("messages") or record(line.get("$set")).get("messages"))
         for index, message in enumerate(listed or ([line] if "type" in line else [])):
@@ -49,8 +51,10 @@ def _last_versions(source: Iterable[Record]) -> Iterator[tuple[str, Record]]:
                 lost = [tool for tool in earlier if tool.get("id") not in kept]
                 message = {**message, "toolCalls": [*lost, *records(message.get("toolCalls"))]}
             held[id] = message
-            if len(held) > _WINDOW:
-                oldest = next(iter(held))
+            size = max(1, places(line) // max(1, len(listed)))
+            taken, sizes[id] = taken + size - sizes.get(id, 0), size
+            while taken > _WINDOW:
+                taken -= sizes.pop(oldest := next(iter(held)))
                 yield oldest, held.pop(oldest)
     yield from held.items()
 

@@ -8,7 +8,7 @@ from hardwon.transcripts.formats import openai
 from hardwon.transcripts.shapes import Record, from_role, nonzero, record, records, text_of
 from hardwon.transcripts.step import Step, call, result
 
-_FENCE = re.compile(r"```(?:bash|mswea_bash_command)[ \t]*\r?\n(.*?)\n```", re.DOTALL)
+_FENCE = re.compile(r"```(?:bash|mswea_bash_command)[ \t]*\r?\n(.*?)(?:\n```|\Z)", re.DOTALL)
 _RETURN_CODE = re.compile(r"\s*<returncode>(-?\d+)</returncode>")
 _TAGS = re.compile(r"</?output>")
 
@@ -50,6 +50,6 @@ def _messages(one: Record) -> list[Record]:
 
 def _calls(message: Record, text: str) -> list[Step]:
     actions = [action.get("command") for action in records(record(message.get("extra")).get("actions"))]
-    fenced = _FENCE.findall(text)
+    fenced = [block[1] for block in _FENCE.finditer(text) if block[0].endswith("\n```")]
     commands = actions or (fenced if len(fenced) == 1 else [])
     return list(openai.calls(message)) or [call(None, "bash", {"command": command}) for command in commands]

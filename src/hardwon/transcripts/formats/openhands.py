@@ -1,20 +1,24 @@
 """OpenHands: the events of V1, which have a `kind`, and of V0, which are actions and observations."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from hardwon.core.data import Json
 from hardwon.transcripts.shapes import Record, from_role, nonzero, record, records, text_of
 from hardwon.transcripts.step import Mark, Step, call, result
 
+_TOOL_ACTIONS = ("run", "run_ipython", "read", "write", "edit", "browse")
 _ASIDES = ("thought", "kind", "security_risk", "confirmation_state", "impl_source", "translated_ipython_code")
 
 
 def recognises(one: Record) -> bool:
-    return any(
-        ("source" in event and str(event.get("kind")).endswith("Event"))
-        or ("source" in event and isinstance(event.get("action") or event.get("observation"), str))
-        for event in _events(one)[:3]
-    )
+    return any("source" in event and _is_event(event) for event in _events(one)[:3])
+
+
+def _is_event(event: Record) -> bool:
+    action = isinstance(event.get("action"), str) and "args" in event
+    observation = isinstance(event.get("observation"), str) and "content" in event
+    return action or observation or str(event.get("kind")).endswith("Event")
 
 
 def read(source: Iterable[Record]) -> Iterator[Step]:
@@ -69,11 +73,15 @@ def _v0(event: Record) -> Iterator[Step]:
             yield Step("thought", text_of(args.get("thought")), at)
         if tool:
             yield call(tool.get("tool_call_id"), tool.get("function_name"), _arguments(args), at)
-    elif (seen := event.get("observation")) and (tool or seen in ("error", "user_rejected")):
+        elif action in _TOOL_ACTIONS:  # From before function calls: a step, but no call to count.
+            yield replace(call(f"#{event.get('id')}", action, _arguments(args), at), mark="hinted")
+    elif (seen := event.get("observation")) and (tool or seen in ("error", "user_rejected", *_TOOL_ACTIONS)):
         code = record(extras.get("metadata")).get("exit_code", extras.get("exit_code"))
         failed = seen == "error" or extras.get("error") is True or _exited_badly(code)
         mark: Mark | None = "refused" if seen == "user_rejected" else "failed" if failed else None
-        yield result(tool.get("tool_call_id"), text_of(event.get("content")), mark, at)
+        yield result(
+            tool.get("tool_call_id") or f"#{event.get('cause')}", text_of(event.get("content")), mark, at
+        )
 
 
 def _arguments(action: Record) -> Record:

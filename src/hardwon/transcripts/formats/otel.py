@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Iterable, Iterator
 
 from hardwon.core.data import Json
-from hardwon.transcripts.shapes import Record, decoded, from_role, record, records, text_of
+from hardwon.transcripts.shapes import Large, Record, decoded, from_role, record, records, text_of
 from hardwon.transcripts.step import Step, call, result
 
 _WINDOW = 1000
@@ -30,14 +30,21 @@ def read(source: Iterable[Record]) -> Iterator[Step]:
 
 def _in_order(source: Iterable[Record]) -> Iterator[Step]:
     held: list[tuple[int, int, list[Step]]] = []
+    taken = 0
     for position, span in enumerate(span for export in source for span in _spans(export)):
         start = str(span.get("startTimeUnixNano"))
         nanoseconds = int(start) if start.isdecimal() and len(start) < 30 else 0
         if steps := list(_steps(span, nanoseconds / 1e9 or None)):
             heapq.heappush(held, (nanoseconds, position, steps))
-        if len(held) > _WINDOW:
-            yield from heapq.heappop(held)[2]
+            taken += _places(steps)
+        while taken > _WINDOW:
+            taken -= _places(steps := heapq.heappop(held)[2])
+            yield from steps
     yield from (step for _, _, steps in sorted(held) for step in steps)
+
+
+def _places(steps: list[Step]) -> int:
+    return 1 + sum(len(step.text) + len(str(step.args)) for step in steps) * 4 // Large.UNIT
 
 
 def _spans(export: Record) -> Iterator[Record]:
