@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from hardwon.api.reflect_report import ReflectReport as ReflectReport
     from hardwon.api.reflecting import areflect as areflect
     from hardwon.api.reflecting import reflect as reflect
+    from hardwon.api.solving import asolve as asolve
+    from hardwon.api.solving import solve as solve
     from hardwon.core.errors import BudgetExhausted as BudgetExhausted
     from hardwon.core.errors import Fault as Fault
     from hardwon.core.errors import HardwonError as HardwonError
@@ -34,6 +36,7 @@ if TYPE_CHECKING:
     from hardwon.evaluation.report import EvalReport as EvalReport
     from hardwon.loops.learn.report import LearnReport as LearnReport
     from hardwon.loops.refine.result import Refined as Refined
+    from hardwon.loops.solve.result import Solved as Solved
     from hardwon.playbook.guidance import Guidance as Guidance
     from hardwon.playbook.lesson import Example as Example
     from hardwon.playbook.lesson import Lesson as Lesson
@@ -48,6 +51,7 @@ _HOMES = {
     "api.refining": ["arefine", "refine"],
     "api.reflect_report": ["ReflectReport"],
     "api.reflecting": ["areflect", "reflect"],
+    "api.solving": ["asolve", "solve"],
     "core.errors": ["BudgetExhausted", "Fault", "HardwonError", "InputError"],
     "core.gate": ["Gain", "compare"],
     "core.insight": ["Insight"],
@@ -56,6 +60,7 @@ _HOMES = {
     "evaluation.report": ["Answer", "EvalReport"],
     "loops.learn.report": ["LearnReport"],
     "loops.refine.result": ["Refined"],
+    "loops.solve.result": ["Solved"],
     "playbook.guidance": ["Guidance"],
     "playbook.lesson": ["Example", "Lesson"],
     "playbook.playbook": ["Playbook"],

@@ -17,7 +17,7 @@ class Seen:
 
     @property
     def messages(self):
-        return [(message["role"], _text(message["content"])) for message in self.body["messages"]]
+        return [(message["role"], _text(message.get("content"))) for message in self.body["messages"]]
 
     @property
     def system(self):
@@ -39,6 +39,12 @@ class Says:
     text: str
     finish: str = "stop"
     prompt_tokens: int | None = None
+    calls: tuple = ()
+
+
+def Calls(*calls):  # noqa: N802 - it stands beside `Says` and `Refuses`
+    """Each is a tool's name and its arguments."""
+    return Says("", calls=calls)
 
 
 @dataclass
@@ -135,14 +141,30 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 def _text(content):
-    return content if isinstance(content, str) else "\n\n".join(part["text"] for part in content)
+    return (
+        content if isinstance(content, str) else "\n\n".join(part.get("text", "") for part in content or ())
+    )
+
+
+def _calls(request, says):
+    """A typed reply that is asked for as a tool call is given as one."""
+    tools = request.get("tools") or []
+    if len(tools) == 1:
+        return [("c", tools[0].get("function", tools[0])["name"], says.text)]
+    return [
+        (f"c{len(request['messages'])}_{n}", name, json.dumps(given))
+        for n, (name, given) in enumerate(says.calls)
+    ]
 
 
 def _openai(request, says, tokens_in, tokens_out):
     message = {"role": "assistant", "content": says.text}
-    if request.get("tools"):
-        call = {"name": request["tools"][0]["function"]["name"], "arguments": says.text}
-        message = {"role": "assistant", "tool_calls": [{"id": "c", "type": "function", "function": call}]}
+    if calls := _calls(request, says):
+        listed = [
+            {"id": id, "type": "function", "function": {"name": name, "arguments": text}}
+            for id, name, text in calls
+        ]
+        message = {"role": "assistant", "tool_calls": listed}
     return {
         "id": "r",
         "object": "chat.completion",
@@ -158,20 +180,16 @@ def _openai(request, says, tokens_in, tokens_out):
 
 
 def _anthropic(request, says, tokens_in, tokens_out):
-    block = {"type": "text", "text": says.text}
-    if request.get("tools"):
-        block = {
-            "type": "tool_use",
-            "id": "c",
-            "name": request["tools"][0]["name"],
-            "input": json.loads(says.text),
-        }
+    calls = _calls(request, says)
+    blocks = [
+        {"type": "tool_use", "id": id, "name": name, "input": json.loads(text)} for id, name, text in calls
+    ]
     return {
         "id": "r",
         "type": "message",
         "role": "assistant",
         "model": request["model"],
-        "content": [block],
+        "content": blocks or [{"type": "text", "text": says.text}],
         "stop_reason": "max_tokens" if says.finish == "length" else "end_turn",
         "usage": {"input_tokens": tokens_in, "output_tokens": tokens_out},
     }

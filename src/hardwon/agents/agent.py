@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from typing import Protocol
 
-from hardwon.core.data import Input, Json
+from hardwon.core.data import Input, Json, as_text
 from hardwon.core.usage import Usage
 from hardwon.playbook.guidance import Guidance
+from hardwon.sandbox.copies import Copy
 
 
 @dataclass(frozen=True)
@@ -29,3 +30,15 @@ class Agent(Protocol):
 
     async def answer(self, input: Input, guidance: Guidance) -> Reply:
         """Raises `AgentFailed` for its own failure, and `Fault` for a provider's."""
+
+
+class Worker(Protocol):
+    """An agent whose work is what it does to files. Its reply is only its report."""
+
+    async def work(self, brief: str, copy: Copy) -> Reply:
+        """Raises as `Agent.answer` does. What it changed before it failed still counts."""
+
+
+def with_lessons(input: Input, guidance: Guidance) -> str:
+    """For an agent that takes one text."""
+    return f"{guidance}\n\n{as_text(input)}" if guidance else as_text(input)

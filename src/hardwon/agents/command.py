@@ -2,11 +2,12 @@
 
 import os
 
-from hardwon.agents.agent import AgentFailed, Reply
-from hardwon.core.data import Input, as_text
+from hardwon.agents.agent import AgentFailed, Reply, with_lessons
+from hardwon.core.data import Input
 from hardwon.core.errors import Fault
 from hardwon.playbook.guidance import Guidance
-from hardwon.sandbox.process import require_runnable, run_command
+from hardwon.sandbox.copies import Copy
+from hardwon.sandbox.process import Finished, require_runnable, run_command
 
 
 class CommandAgent:
@@ -17,8 +18,18 @@ class CommandAgent:
         self._timeout = timeout
 
     async def answer(self, input: Input, guidance: Guidance) -> Reply:
-        stdin = f"{guidance}\n\n{as_text(input)}" if guidance else as_text(input)
-        finished = await run_command(self._command, stdin, timeout=self._timeout)
+        return self._reply(
+            await run_command(self._command, with_lessons(input, guidance), timeout=self._timeout)
+        )
+
+    async def work(self, brief: str, copy: Copy) -> Reply:
+        return self._reply(
+            await run_command(
+                self._command, brief, timeout=self._timeout, cwd=copy.cwd, env=copy.environment()
+            )
+        )
+
+    def _reply(self, finished: Finished) -> Reply:
         require_runnable(self._command, finished)
         if finished.status == os.EX_TEMPFAIL:
             raise Fault(f"The agent reported a passing fault: it {finished.problem}.")

@@ -1,12 +1,13 @@
 """An agent's answer, within the run's budget."""
 
-from hardwon.agents.agent import Agent, Reply
+from hardwon.agents.agent import Agent, Reply, Worker
 from hardwon.core.data import Input, as_text
 from hardwon.core.errors import InputError
 from hardwon.core.usage import Usage
 from hardwon.playbook.guidance import Guidance
 from hardwon.runs.own_prompts import note_prompt
 from hardwon.runs.run import Run
+from hardwon.sandbox.copies import Copy
 
 
 async def metered_answer(run: Run, role: str, agent: Agent, input: Input, guidance: Guidance) -> Reply:
@@ -14,7 +15,16 @@ async def metered_answer(run: Run, role: str, agent: Agent, input: Input, guidan
     run.budget.check()
     if agent.identity is None:  # A program that we cannot see into may keep a transcript.
         note_prompt(run.database, as_text(input))
-    reply = await agent.answer(input, guidance)
+    return _charged(run, role, await agent.answer(input, guidance))
+
+
+async def metered_work(run: Run, role: str, worker: Worker, brief: str, copy: Copy) -> Reply:
+    run.budget.check()
+    note_prompt(run.database, brief)
+    return _charged(run, role, await worker.work(brief, copy))
+
+
+def _charged(run: Run, role: str, reply: Reply) -> Reply:
     if isinstance(reply.usage, Usage):
         run.spend(role, reply.usage)
         run.budget.expect_reports()

@@ -10,6 +10,7 @@ from hardwon.agents.agent import Reply
 from hardwon.agents.model import prompt_for
 from hardwon.core.data import Input, Json
 from hardwon.core.usage import Usage
+from hardwon.models.provider import as_messages
 from hardwon.playbook.guidance import Guidance
 
 
@@ -19,14 +20,8 @@ async def run_agent(agent: AbstractAgent[Any, Any], input: Input, guidance: Guid
     # answers in a form that its output tool does not take.
     prompt = prompt_for(str(guidance), input, Guidance())
     *earlier, last = prompt.turns
-    history: list[messages.ModelMessage] = [
-        messages.ModelRequest([messages.UserPromptPart(turn.text)])
-        if turn.role == "user"
-        else messages.ModelResponse([messages.TextPart(turn.text)])
-        for turn in earlier
-    ]
     instructions = [text for text in (prompt.varying, prompt.stable) if text]
-    result = await agent.run(last.text, message_history=history, instructions=instructions)
+    result = await agent.run(last.text, message_history=as_messages(earlier), instructions=instructions)
     used = result.usage
     cost = None if used.cost is None else float(used.cost)
     usage = Usage(used.requests, used.input_tokens, used.output_tokens, cost)

@@ -1,11 +1,11 @@
 """`py:MODULE:NAME`: a user's function or pydantic-ai agent."""
 
 import asyncio
-import copy
 import inspect
 import json
 import sys
 from collections.abc import Awaitable, Callable, Mapping
+from copy import deepcopy
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -19,6 +19,7 @@ from hardwon.core.tasks import call_function
 from hardwon.core.text import one_line
 from hardwon.core.usage import Usage
 from hardwon.playbook.guidance import Guidance
+from hardwon.sandbox.copies import Copy
 
 
 class PythonAgent:
@@ -42,7 +43,7 @@ class PythonAgent:
         try:
             async with asyncio.timeout(self._timeout) as deadline:
                 # A copy, because agents append to the message list that they are given.
-                returned = await self._call(copy.deepcopy(input), guidance)
+                returned = await self._call(deepcopy(input), guidance)
         except (Exception, SystemExit) as error:
             if deadline.expired():
                 raise AgentFailed(f"The agent gave no answer within {self._timeout:g} s.") from error
@@ -54,6 +55,16 @@ class PythonAgent:
         steps = reply.steps if isinstance(reply.steps, list | tuple) else [reply.steps] if reply.steps else []
         steps = to_jsonable_python(steps, fallback=str, bytes_mode="base64")
         return Reply(_as_data(reply.output), steps, _as_usage(reply.usage))
+
+
+class PythonWorker:
+    """The agent's input is the `brief`, and the `dir` in which to work."""
+
+    def __init__(self, agent: PythonAgent) -> None:
+        self._agent = agent
+
+    async def work(self, brief: str, copy: Copy) -> Reply:
+        return await self._agent.answer({"brief": brief, "dir": str(copy.cwd)}, Guidance())
 
 
 def _is_pydantic_ai_agent(target: object) -> bool:

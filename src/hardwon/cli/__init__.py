@@ -16,6 +16,7 @@ _COMMANDS = (
     "eval",
     "ask",
     "refine",
+    "solve",
     "reflect",
     "transcripts",
     "playbook",

@@ -50,7 +50,9 @@ agent_options = _together(
     click.option(
         "--instructions", metavar="TEXT", callback=read_long_text, help="Text, @FILE, or - for stdin."
     ),
-    click.option("--agent", metavar="SPEC", help="py:MODULE:NAME or cmd:COMMAND. [default: none, the model]"),
+    click.option(
+        "--agent", metavar="SPEC", help="py:MODULE:NAME, cmd:COMMAND or acp:COMMAND. [default: the model]"
+    ),
 )
 
 case_options = _together(
@@ -68,6 +70,13 @@ case_options = _together(
     click.option(
         "--reuse/--no-reuse", default=True, help="Reuse earlier runs' answers where nothing changed."
     ),
+)
+
+sandbox_options = _together(
+    click.option(
+        "--sandbox", metavar="KIND", help="bubblewrap, none, or a command prefix. [default: bubblewrap]"
+    ),
+    click.option("--mount", metavar="PATH", multiple=True, help="One more path that the sandbox may read."),
 )
 
 

@@ -75,9 +75,7 @@ def _say_report(report: "ReflectReport") -> None:
     if learned := report.learned:
         changes = len(learned.edited) + len(learned.removed)
         also = f", and {count(changes, 'change')} to live ones" if changes else ""
-        say(
-            f"Lessons: {len(learned.added):,} waiting{also}. {learned.rejected:,} rejected on the way."
-        )
+        say(f"Lessons: {len(learned.added):,} waiting{also}. {learned.rejected:,} rejected on the way.")
     say(f"Spent:   {report.usage}.")
     if advice := _advice(report):
         say(f"Next:    {for_this_playbook(advice)}")

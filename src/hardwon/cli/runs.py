@@ -98,6 +98,8 @@ def _outcome(result: dict[str, Json]) -> str:
     if "approved" in result:
         verdict = "approved" if result["approved"] else "not approved"
         return f"{verdict} after {count(result['iterations'], 'round')}"
+    if "solved" in result:
+        return "solved" if result["solved"] else f"not solved ({result['reason']})"
     if "duplicates" in result:
         return f"{count(result['added'], 'insight')} added"
     if test := result.get("test"):

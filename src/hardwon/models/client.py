@@ -1,6 +1,7 @@
 """A model as one role sees it: ask for text, or for a typed reply."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from typing import TypeVar
@@ -10,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 from hardwon.core.data import Json
 from hardwon.core.errors import Fault, UnusableReply
 from hardwon.core.text import clip, well_formed
-from hardwon.models.exchange import Prompt, Request, Turn
+from hardwon.models.exchange import Prompt, Request, Tool, ToolCall, Turn
 from hardwon.models.line import Line
 from hardwon.models.replies import final_object, without_thinking
 from hardwon.models.specs import describe_problems
@@ -29,6 +30,9 @@ class ModelClient:
         self._line = line
         self._run = run
         self._seed = seed
+
+    def playing(self, role: str) -> "ModelClient":
+        return ModelClient(role, self._line, self._run, self._seed)
 
     async def text(self, prompt: Prompt, *, temperature: float | None = 0.0) -> str:
         """The reply without its thinking. Raises `UnusableReply` if it was cut off."""
@@ -61,14 +65,24 @@ class ModelClient:
             request = _with_correction(first, reply["text"], problem)
         raise UnusableReply(f"The {self.role} gave no usable reply in {ATTEMPTS} attempts: {problem}.")
 
+    async def act(self, prompt: Prompt, tools: Sequence[Tool], *, temperature: float | None = 0.0) -> Turn:
+        """The next turn, with any tool calls. A model that has none just replies."""
+        request = replace(self._request(prompt, temperature), tools=tuple(tools))
+        reply = await self._run.once([self.role, asdict(request)], partial(self._ask, request))
+        calls = tuple(ToolCall(**call) for call in reply.get("calls", ()))
+        return Turn("assistant", _answer(reply), calls, reply.get("original"))
+
     def _request(self, prompt: Prompt, temperature: float | None) -> Request:
-        turns = tuple(Turn(turn.role, well_formed(turn.text)) for turn in prompt.turns)
+        turns = tuple(replace(turn, text=well_formed(turn.text)) for turn in prompt.turns)
         sendable = Prompt(well_formed(prompt.stable), turns, well_formed(prompt.varying))
         return Request(sendable, self.spec.reply_limit, temperature, self._seed)
 
     async def _ask(self, request: Request) -> dict[str, Json]:
         response = await self._line.send(self.role, request)
-        return {"text": well_formed(response.text), "unfinished": response.unfinished}
+        reply: dict[str, Json] = {"text": well_formed(response.text), "unfinished": response.unfinished}
+        if response.calls:
+            reply |= {"calls": list(map(asdict, response.calls)), "original": response.original}
+        return reply
 
 
 def parse_typed(text: str, reply_type: type[Typed]) -> Typed:

@@ -8,9 +8,29 @@ from hardwon.core.usage import Usage
 
 
 @dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str
+    parameters: dict[str, Json]
+    """A JSON schema."""
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    id: str
+    name: str
+    arguments: str
+    """JSON, if the model kept to the schema."""
+
+
+@dataclass(frozen=True)
 class Turn:
     role: Literal["user", "assistant"]
     text: str
+    calls: tuple[ToolCall, ...] = ()
+    """Those that an assistant turn makes, or the one whose result a user turn is."""
+    original: Json = None
+    """A turn with calls as its provider sent it, since reasoning has to go back with its signature."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +54,7 @@ class Request:
     temperature: float | None = None
     seed: int | None = None
     schema: dict[str, Json] | None = None
+    tools: tuple[Tool, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -42,6 +63,8 @@ class Response:
     usage: Usage
     unfinished: str | None = None
     """Why the text is not a whole reply."""
+    calls: tuple[ToolCall, ...] = ()
+    original: Json = None
 
 
 class FailedRequest(Exception):

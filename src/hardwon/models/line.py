@@ -82,9 +82,9 @@ class Line:
 
     async def _send_once(self, role: str, request: Request) -> Response:
         text = request.prompt.text
-        size = estimate_tokens(text + json.dumps(request.schema)) + _TOKENS_PER_TURN * len(
-            request.prompt.turns
-        )
+        calls = [call for turn in request.prompt.turns if turn.role == "assistant" for call in turn.calls]
+        unseen = json.dumps(request.schema) + "".join(map(str, [*request.tools, *calls]))
+        size = estimate_tokens(text + unseen) + _TOKENS_PER_TURN * len(request.prompt.turns)
         priced = self._run.budget.limits.cost is not None
 
         def worst_case(reply: int) -> Usage:

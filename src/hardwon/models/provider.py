@@ -3,7 +3,8 @@
 import json
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any, Literal, cast
 
 from pydantic_ai import exceptions, messages
@@ -16,7 +17,7 @@ from pydantic_ai.usage import RequestUsage
 
 from hardwon.core.usage import Usage
 from hardwon.models.connect import connect
-from hardwon.models.exchange import FailedRequest, Prompt, Request, Response
+from hardwon.models.exchange import FailedRequest, Request, Response, ToolCall, Turn
 from hardwon.models.failures import classify
 from hardwon.models.quirks import Quirk, Quirks, is_about_size
 from hardwon.models.specs import MOVABLE, ModelSpec
@@ -55,12 +56,14 @@ class ProviderBackend:
 
     async def send(self, request: Request) -> Response:
         model, quirks = self._model(), self._quirks.known
-        typing = self._typing(model, request.schema) if request.schema else None
+        request = replace(request, tools=()) if "no tools" in quirks else request
+        typing = self._typing(model, request.schema) if request.schema else "tool" if request.tools else None
+        instructions = "\n\n".join(filter(None, [request.prompt.stable, request.prompt.varying]))
         settings = self._settings(request)
         try:
             response = await model_request(
                 model,
-                _messages(request.prompt),
+                as_messages(request.prompt.turns, instructions or None),
                 model_settings=cast(ModelSettings, settings),
                 model_request_parameters=_parameters(request, typing),
             )
@@ -70,7 +73,14 @@ class ProviderBackend:
             raise self._adapt(error, settings, typing, quirks) or classify(error, self._secrets()) from error
         used = response.usage
         usage = Usage(1, used.input_tokens, used.output_tokens, self._price(used))
-        return Response(_text(response), usage, _UNFINISHED.get(response.finish_reason or ""))
+        unfinished = _UNFINISHED.get(response.finish_reason or "")
+        if not (request.tools and response.tool_calls):
+            return Response(_text(response), usage, unfinished)
+        calls = (
+            ToolCall(one.tool_call_id, one.tool_name, one.args_as_json_str()) for one in response.tool_calls
+        )
+        original = messages.ModelMessagesTypeAdapter.dump_python([response], mode="json")
+        return Response(response.text or "", usage, unfinished, tuple(calls), original)
 
     def _connect(self, *, other_limit_name: bool) -> Model:
         return connect(self._spec, other_limit_name=other_limit_name)
@@ -113,8 +123,10 @@ class ProviderBackend:
             "timeout": self._timeout,
             "extra_headers": spec.headers or None,
             "extra_body": spec.extra_body or None,
-            # Each conversation is a one-off, so caching past the stable start would only cost more.
-            "cache": {"messages": False} if spec.at_home or spec.provider == "anthropic" else None,
+            # Without tools a conversation is a one-off, and caching past its stable start only costs more.
+            "cache": {"messages": bool(request.tools)}
+            if spec.at_home or spec.provider == "anthropic"
+            else None,
             # The SDKs retry unseen, past the budget. Our own clients have that switched off already.
             "max_retries": None if spec.instance is None and spec.provider in ("local", *MOVABLE) else 0,
         }
@@ -166,14 +178,20 @@ class ProviderBackend:
             return None
 
 
-def _messages(prompt: Prompt) -> list[messages.ModelMessage]:
-    instructions = "\n\n".join(filter(None, [prompt.stable, prompt.varying])) or None
-    return [
-        messages.ModelRequest([messages.UserPromptPart(turn.text)], instructions=instructions)
-        if turn.role == "user"
-        else messages.ModelResponse([messages.TextPart(turn.text)])
-        for turn in prompt.turns
-    ]
+def as_messages(turns: Iterable[Turn], instructions: str | None = None) -> list[messages.ModelMessage]:
+    history: list[messages.ModelMessage] = []
+    for turn in turns:
+        if turn.original:
+            history += messages.ModelMessagesTypeAdapter.validate_python(turn.original)
+        elif turn.role == "assistant":
+            history.append(messages.ModelResponse([messages.TextPart(turn.text)]))
+        else:
+            results = [messages.ToolReturnPart(call.name, turn.text, call.id) for call in turn.calls]
+            # The results of parallel calls go in one message.
+            earlier = history.pop().parts if results and history[-1].kind == "request" else []
+            parts: Any = [*earlier, *results] or [messages.UserPromptPart(turn.text)]
+            history.append(messages.ModelRequest(parts, instructions=instructions))
+    return history
 
 
 def _parameters(request: Request, typing: Typing | None) -> ModelRequestParameters:
@@ -181,6 +199,10 @@ def _parameters(request: Request, typing: Typing | None) -> ModelRequestParamete
     parameters = ModelRequestParameters(
         instruction_parts=[messages.InstructionPart(text, dynamic=varies) for text, varies in parts if text]
     )
+    parameters.function_tools = [
+        ToolDefinition(name=tool.name, description=tool.description, parameters_json_schema=tool.parameters)
+        for tool in request.tools
+    ]
     if typing is None or request.schema is None:
         return parameters
     name = re.sub(r"[^A-Za-z0-9]", "_", request.schema.get("title", "reply"))[:64]

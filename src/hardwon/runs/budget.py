@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, replace
 
 from hardwon.core.errors import BudgetExhausted
@@ -37,6 +37,7 @@ class Budget:
         self._settled = asyncio.Event()
         self._warned = False
         self._least_reported = NOTHING
+        self._usable = limits
         self._add(spent)
 
     @property
@@ -69,6 +70,22 @@ class Budget:
         self._add(usage)
         self._warn_once()
 
+    @contextmanager
+    def holding_back(self, share: float) -> Iterator[None]:
+        """Inside, the budget runs out while `share` of each limit, and at least one call, is left."""
+        limits, rest = self.limits, 1 - share
+        self._usable = replace(
+            limits,
+            calls=limits.calls and int(limits.calls * rest),
+            tokens=limits.tokens and int(limits.tokens * rest),
+            cost=limits.cost and limits.cost * rest,
+            time=limits.time and limits.time * rest,
+        )
+        try:
+            yield
+        finally:
+            self._usable = limits
+
     def left(self) -> Limits:
         """The limits for a run that goes on from this one."""
         limits, used = self.limits, self._known
@@ -92,14 +109,14 @@ class Budget:
     @asynccontextmanager
     async def on_time(self) -> AsyncIterator[None]:
         """Cancel the work inside when the run's time is up."""
-        if self.limits.time is None:
+        if (allowed := self._usable.time) is None:
             yield
             return
         self._warn_once()
-        if self.seconds >= self.limits.time:
+        if self.seconds >= allowed:
             raise self.exhausted("time")
         try:
-            async with asyncio.timeout(self.limits.time - self.seconds) as deadline:
+            async with asyncio.timeout(allowed - self.seconds) as deadline:
                 yield
         except TimeoutError:
             if deadline.expired():
@@ -110,7 +127,8 @@ class Budget:
         """The error for `limit`, by default the one that is nearest."""
         limit = limit or max(self._shares(), key=lambda share: share[1] / share[2])[0]
         allowed = getattr(self.limits, limit)
-        return BudgetExhausted(f"The budget ran out: the run reached --max-{limit} {allowed:.10g}.")
+        how = "reached" if self._usable is self.limits else "had only its reserve left of"
+        return BudgetExhausted(f"The budget ran out: the run {how} --max-{limit} {allowed:.10g}.")
 
     def _add(self, usage: Usage) -> None:
         self.spent += usage
@@ -119,7 +137,7 @@ class Budget:
     def _passed_by(self, usage: Usage, *, count_held: bool = True) -> str | None:
         total = sum(map(_priced, [usage, *self._held] if count_held else [usage]), self._known)
         for name in ("calls", "tokens", "cost"):
-            allowed = getattr(self.limits, name)
+            allowed = getattr(self._usable, name)
             if allowed is not None and getattr(total, name) > allowed:
                 return name
         return None

@@ -167,6 +167,19 @@ class FindingsDistilled(Event):
 
 
 @dataclass(frozen=True)
+class SolveStep(Event):
+    """One line of a solve's timeline."""
+
+    kind = "solve_step"
+    phase: str
+    """plan, ideate, tests, work, verify, judge or finalise."""
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.phase}: {one_line(mask(self.text), 300)}"
+
+
+@dataclass(frozen=True)
 class RoundEnded(Event):
     kind = "round_ended"
     iteration: int

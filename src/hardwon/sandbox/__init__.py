@@ -1,1 +1,1 @@
-"""Other programs: started, limited and always ended."""
+"""Processes, work copies, and keeping model-written code away from everything else."""

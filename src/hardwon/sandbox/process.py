@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import re
+import secrets
 import signal
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -48,6 +49,21 @@ class Finished:
         return f"{how}: {said}" if said else how
 
 
+class Family:
+    """A process's descendants, known by a variable that they inherit, even if they leave its group."""
+
+    def __init__(self, environment: Mapping[str, str] | None) -> None:
+        self._name = f"HARDWON_CHILD_{secrets.token_hex(8)}"
+        self.environment = {**(os.environ if environment is None else environment), self._name: "1"}
+
+    def end(self) -> None:
+        """It finds them only where there is a /proc."""
+        for entry in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                if self._name.encode() in (entry / "environ").read_bytes():
+                    os.kill(int(entry.name), signal.SIGKILL)
+
+
 async def run_command(
     command: str,
     stdin: str = "",
@@ -59,11 +75,13 @@ async def run_command(
 ) -> Finished:
     """Run a shell command. Outside text belongs in `stdin`, never in `command`.
 
-    The command's whole process group ends with it: on exit, at a limit and on cancellation.
+    The command's whole process group ends with it: on exit, at a limit and on cancellation. In the last
+    two cases, so do children that have left the group.
     """
+    family = Family(env)
     starting = asyncio.create_task(
         asyncio.get_running_loop().subprocess_shell(
-            lambda: _Output(max_output), command, cwd=cwd, env=env, start_new_session=True
+            lambda: _Output(max_output), command, cwd=cwd, env=family.environment, start_new_session=True
         )
     )
     try:
@@ -83,6 +101,8 @@ async def run_command(
         await asyncio.wait([output.over], timeout=timeout)
         timed_out = not output.over.done()
     finally:
+        if not output.over.done() or output.room < 0:
+            family.end()
         await _end(transport, output)
     limit: Literal["time", "output"] | None = "time" if timed_out else "output" if output.room < 0 else None
     stdout, stderr = (output.streams[number].decode(errors="replace") for number in (1, 2))

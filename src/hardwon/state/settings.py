@@ -76,6 +76,8 @@ _PARSERS: dict[str, Callable[[object], Any]] = {
     "instructions": _text,
     "agent": _text,
     "score": _text,
+    "worker": _text,
+    "sandbox": _text,
     "model": _text,
     "models": _table,
     "role": _roles,

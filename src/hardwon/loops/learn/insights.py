@@ -33,7 +33,12 @@ def insight_key(insight: Insight) -> str:
 
 def proposal(insight: Insight, run: str) -> Subject:
     key, details = insight_key(insight), insight.details
-    origin: dict[str, Json] = {"source": "reflect", "run": run, "stage": insight.source_stage, "about": insight.target_entity}
+    origin: dict[str, Json] = {
+        "source": "reflect",
+        "run": run,
+        "stage": insight.source_stage,
+        "about": insight.target_entity,
+    }
     origin |= {"insight": key} | (
         {"finding": insight.finding, "citations": details.get("citations")} if insight.finding else {}
     )

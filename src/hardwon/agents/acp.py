@@ -1,0 +1,172 @@
+"""`acp:COMMAND`: a coding agent that speaks the Agent Client Protocol on its standard streams."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import IO, Any, cast
+
+import acp
+from acp import schema
+
+from hardwon.agents.agent import AgentFailed, Reply, with_lessons
+from hardwon.agents.permissions import reaches_outside
+from hardwon.core.data import Input, Json
+from hardwon.core.errors import Fault
+from hardwon.core.masking import mask
+from hardwon.core.text import one_line, well_formed
+from hardwon.core.usage import Usage
+from hardwon.playbook.guidance import Guidance
+from hardwon.sandbox.copies import Copy
+from hardwon.sandbox.process import MAX_OUTPUT, Family, Finished, require_runnable
+
+
+class AcpAgent:
+    """Each answer has a process and a session of its own, so that nothing carries over."""
+
+    identity = None
+
+    def __init__(self, command: str, timeout: float) -> None:
+        self._command = command
+        self._timeout = timeout
+
+    async def answer(self, input: Input, guidance: Guidance) -> Reply:
+        """The command starts in the current folder, and its session in an empty one."""
+        with tempfile.TemporaryDirectory(prefix="hardwon-") as name:
+            folder = Path(name).resolve()
+            return await self._turn(with_lessons(input, guidance), _Client(folder, folder), None, None)
+
+    async def work(self, brief: str, copy: Copy) -> Reply:
+        return await self._turn(brief, _Client(copy.path, copy.cwd), copy.cwd, copy.environment())
+
+    async def _turn(
+        self, prompt: str, client: "_Client", cwd: Path | None, env: Mapping[str, str] | None
+    ) -> Reply:
+        family, pipe = Family(env), asyncio.subprocess.PIPE
+        with tempfile.TemporaryFile() as log:
+            process = await asyncio.create_subprocess_shell(
+                self._command,
+                pipe,
+                pipe,
+                log,
+                MAX_OUTPUT,
+                cwd=cwd,
+                env=family.environment,
+                start_new_session=True,
+            )
+            connection = acp.connect_to_agent(cast(Any, client), process.stdin, process.stdout)
+            try:
+                async with asyncio.timeout(self._timeout):
+                    return await _converse(connection, client, prompt)
+            except TimeoutError:
+                raise AgentFailed(f"The agent gave no answer within {self._timeout:g} s.") from None
+            except acp.RequestError as error:  # Not logged in, out of quota, or its provider is down.
+                raise Fault(
+                    f"The agent reported an error: {one_line(mask(f'{error} {error.data or str()}'), 400)}"
+                ) from error
+            except (ConnectionError, ValueError) as error:
+                raise await self._broken(process, log, started=client.started) from error
+            finally:
+                with contextlib.suppress(ProcessLookupError, PermissionError):
+                    os.killpg(process.pid, signal.SIGKILL)
+                family.end()
+                with contextlib.suppress(ConnectionError):
+                    await connection.close()
+                await process.wait()
+
+    async def _broken(
+        self, process: asyncio.subprocess.Process, log: IO[bytes], *, started: bool
+    ) -> Exception:
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(process.wait(), 1)
+        log.seek(max(0, log.seek(0, os.SEEK_END) - 20_000))
+        finished = Finished(process.returncode or 0, "", log.read().decode(errors="replace"))
+        require_runnable(self._command, finished)
+        how = finished.problem or "broke off"
+        return (
+            AgentFailed(f"The agent {how}.")
+            if started
+            else Fault(f"The agent opened no ACP session: it {how}.")
+        )
+
+
+async def _converse(agent: Any, client: "_Client", prompt: str) -> Reply:
+    files = schema.FileSystemCapabilities(read_text_file=True, write_text_file=True)
+    await agent.initialize(acp.PROTOCOL_VERSION, client_capabilities=schema.ClientCapabilities(fs=files))
+    session = await agent.new_session(cwd=str(client.cwd), mcp_servers=[])
+    client.started = True
+    response = await agent.prompt(session_id=session.session_id, prompt=[acp.text_block(well_formed(prompt))])
+    if response.stop_reason != "end_turn":
+        raise AgentFailed(f"The agent stopped before it had finished: {response.stop_reason}.")
+    used = response.usage
+    read, written = (used.input_tokens, used.output_tokens) if used else (0, 0)
+    usage = Usage(1, read, written, client.cost) if used or client.cost is not None else None
+    return Reply("".join(client.said).strip(), client.steps, usage)
+
+
+class _Client:
+    """What the agent may ask of us."""
+
+    def __init__(self, folder: Path, cwd: Path) -> None:
+        self._folder = folder
+        self._calls: dict[str, dict[str, Json]] = {}
+        self.cwd = cwd
+        self.started = False
+        self.said: list[str] = []
+        """Since its last tool call."""
+        self.cost: float | None = None
+
+    @property
+    def steps(self) -> list[Json]:
+        return [
+            {name: call.get(name) for name in ("title", "status", "refused")} for call in self._calls.values()
+        ]
+
+    async def session_update(self, session_id: str, update: Any, **_: Any) -> None:
+        if update.session_update == "agent_message_chunk":
+            self.said.append(getattr(update.content, "text", ""))
+        elif update.session_update in ("tool_call", "tool_call_update"):
+            self.said = [] if update.session_update == "tool_call" else self.said
+            self._noted(update)
+        elif update.session_update == "usage_update" and update.cost and update.cost.currency == "USD":
+            self.cost = update.cost.amount
+
+    async def request_permission(
+        self, session_id: str, tool_call: Any, options: list[Any], **_: Any
+    ) -> schema.RequestPermissionResponse:
+        """Never `allow_always`, after which the agent would stop asking."""
+        call = self._noted(tool_call)
+        call["refused"] = reaches_outside(call, self._folder, self.cwd)
+        wanted = "reject_once" if call["refused"] else "allow_once"
+        chosen = next((option.option_id for option in options if option.kind == wanted), None)
+        if chosen is None:
+            return schema.RequestPermissionResponse(outcome=schema.DeniedOutcome(outcome="cancelled"))
+        return schema.RequestPermissionResponse(
+            outcome=schema.AllowedOutcome(outcome="selected", option_id=chosen)
+        )
+
+    async def read_text_file(
+        self, session_id: str, path: str, line: int | None = None, limit: int | None = None, **_: Any
+    ) -> schema.ReadTextFileResponse:
+        if not (file := self._inside(path)).is_file():
+            raise acp.RequestError.resource_not_found(path)
+        lines = file.read_bytes().decode(errors="replace").splitlines(keepends=True)
+        return schema.ReadTextFileResponse(content="".join(lines[max(line or 1, 1) - 1 :][:limit]))
+
+    async def write_text_file(self, session_id: str, path: str, content: str, **_: Any) -> None:
+        (file := self._inside(path)).parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(well_formed(content).encode())
+
+    def _inside(self, path: str) -> Path:
+        if not (real := Path(os.path.realpath(self.cwd / path))).is_relative_to(self._folder):
+            raise acp.RequestError.invalid_params({"path": f"{path} is outside the work folder"})
+        return real
+
+    def _noted(self, update: Any) -> dict[str, Json]:
+        """A request may give only the id of a call that was described earlier."""
+        call = self._calls.setdefault(update.tool_call_id, {})
+        call.update(update.model_dump(exclude_none=True, by_alias=False))
+        return call

@@ -1,0 +1,83 @@
+"""The editor's loop: ask the model, run its tool calls, and ask again until it reports."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from hardwon.agents.agent import AgentFailed, Reply
+from hardwon.agents.editor.tools import Toolbox
+from hardwon.agents.editor.whole_files import files_to_show, take_files
+from hardwon.core.data import Json
+from hardwon.core.errors import UnusableReply
+from hardwon.core.text import clip
+from hardwon.models.client import ModelClient
+from hardwon.models.exchange import Prompt, Turn
+from hardwon.models.prompts import load_prompt
+from hardwon.sandbox.cell import Sandbox
+from hardwon.sandbox.copies import Copy
+
+MOST_STEPS = 40
+
+_ROOM, _SMALL_ROOM = 80_000, 6_000
+"""Characters of files in a prompt without tools. The embedded model has 8,192 tokens in all."""
+_CONTEXT = 240_000
+"""Past so many characters, the oldest results are dropped."""
+
+
+@dataclass(frozen=True)
+class Editor:
+    model: ModelClient
+    sandbox: Sandbox
+    timeout: float
+    why_not: Callable[[str], str | None]
+
+    async def work(self, brief: str, copy: Copy) -> Reply:
+        box = Toolbox(
+            copy.path, copy.cwd, self.why_not, lambda line: self.sandbox.run(line, copy, timeout=self.timeout)
+        )
+        return await edit(self.model, box, brief)
+
+
+def has_tools(model: ModelClient) -> bool:
+    return model.spec.provider not in ("local", "cmd")
+
+
+async def edit(model: ModelClient, box: Toolbox, brief: str) -> Reply:
+    """Raises `AgentFailed` if a reply is cut off, or the steps run out."""
+    template = load_prompt(__package__, "editor")
+    try:
+        if has_tools(model):
+            prompt = Prompt(template.block("with_tools"), (Turn("user", brief),))
+            text, steps = await converse(model, box, prompt)
+            report, written = (text, []) if steps else take_files(box, text, None)
+            if steps or written:
+                return Reply(report, steps)
+        # Some servers refuse tools, and some ignore them.
+        shown = files_to_show(box, brief, _SMALL_ROOM if model.spec.provider == "local" else _ROOM)
+        asked = Turn("user", template.block("files", brief=brief, shown=shown))
+        report, written = take_files(
+            box, await model.text(Prompt(template.block("without_tools"), (asked,))), shown
+        )
+    except UnusableReply as error:
+        raise AgentFailed(f"The reply was not used: {error}.") from error
+    return Reply(report, [{"call": "write", "arguments": name} for name in written])
+
+
+async def converse(model: ModelClient, box: Toolbox, prompt: Prompt) -> tuple[str, list[Json]]:
+    """The model's last words, and the calls that it made before them."""
+    turns = list(prompt.turns)
+    steps: list[Json] = []
+    for _ in range(MOST_STEPS):
+        turn = await model.act(replace(prompt, turns=tuple(turns)), box.tools)
+        if not turn.calls:
+            return turn.text, steps
+        turns.append(turn)
+        for call in turn.calls:
+            result = await box.use(call)
+            turns.append(Turn("user", result, (call,)))
+            steps.append({"call": call.name, "arguments": call.arguments, "result": result})
+        if sum(len(one.text) for one in turns) > _CONTEXT:
+            old = len(turns) // 2
+            turns[:old] = [
+                replace(one, text=clip(one.text, 200)) if one.calls else one for one in turns[:old]
+            ]
+    raise UnusableReply(f"it had not finished after {MOST_STEPS} rounds of tool calls")

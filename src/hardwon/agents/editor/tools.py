@@ -1,0 +1,179 @@
+"""The editor's tools. Every path is resolved, links included, before it is allowed."""
+
+import os
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+
+from pydantic import BaseModel, Field, ValidationError
+
+from hardwon.core.text import clip
+from hardwon.models.exchange import Tool, ToolCall
+from hardwon.models.specs import describe_problems
+from hardwon.sandbox.inventory import CACHES, NEVER, is_dependency_folder
+from hardwon.sandbox.process import Finished
+
+_LONGEST_RESULT = 12_000
+_LARGEST_FILE = 2 * 2**20
+_MOST_MATCHES = 100
+
+
+class Refused(Exception):
+    """The model is told why, and goes on."""
+
+
+class Read(BaseModel):
+    """Read a text file from a line on, or list the files under a folder."""
+
+    path: str
+    line: int = 1
+
+
+class Search(BaseModel):
+    """Find the lines that hold a text, ignoring case, in the files under a path."""
+
+    text: str = Field(min_length=1)
+    path: str = "."
+
+
+class Write(BaseModel):
+    """Create a file, or replace all of it."""
+
+    path: str
+    content: str
+
+
+class Replace(BaseModel):
+    """Replace a text that occurs exactly once in a file."""
+
+    path: str
+    old: str = Field(min_length=1)
+    new: str
+
+
+class Run(BaseModel):
+    """Run a shell command, with no network. Use it to test your work, and to delete or move files."""
+
+    command: str
+
+
+@dataclass(frozen=True)
+class Toolbox:
+    root: Path
+    cwd: Path
+    why_not: Callable[[str], str | None] | None = None
+    """Why a path from the root may not be written. With none, nothing may be."""
+    run: Callable[[str], Awaitable[Finished]] | None = None
+
+    @property
+    def kinds(self) -> dict[str, type[BaseModel]]:
+        kinds: list[type[BaseModel]] = [Read, Search]
+        kinds += (Write, Replace) if self.why_not else ()
+        kinds += (Run,) if self.run else ()
+        return {kind.__name__.lower(): kind for kind in kinds}
+
+    @property
+    def tools(self) -> list[Tool]:
+        return [Tool(name, kind.__doc__ or "", kind.model_json_schema()) for name, kind in self.kinds.items()]
+
+    async def use(self, call: ToolCall) -> str:
+        if call.name not in self.kinds:
+            return f"Error: there is no such tool. The tools are: {', '.join(self.kinds)}."
+        try:
+            return clip(
+                await self._do(self.kinds[call.name].model_validate_json(call.arguments)), _LONGEST_RESULT
+            )
+        except ValidationError as error:
+            return f"Error: {describe_problems(error)}."
+        except (Refused, OSError, ValueError) as error:
+            return f"Error: {getattr(error, 'strerror', None) or error}."
+
+    async def _do(self, action: BaseModel) -> str:
+        match action:
+            case Read(path=path, line=line):
+                return self._read(path, max(1, line))
+            case Search(text=text, path=path):
+                found = [*islice(self._matches(text.casefold(), self.resolve(path)), _MOST_MATCHES)]
+                return "\n".join(found) or "No line holds that text."
+            case Write(path=path, content=content):
+                self.write(path, content)
+            case Replace(path=path, old=old, new=new):
+                self._replace(path, old, new)
+            case Run(command=command) if self.run:
+                done = await self.run(command.replace("\0", ""))
+                ending = replace(done, stdout="", stderr="").problem or "exited with status 0"
+                return f"{done.stdout}{done.stderr}\n(It {ending}.)"
+        return "Done."
+
+    def resolve(self, path: str) -> Path:
+        real = Path(os.path.realpath(self.cwd / path))
+        if not real.is_relative_to(self.root):
+            raise Refused(f"{path} is outside the work folder; give paths relative to it")
+        return real
+
+    def name(self, file: Path) -> str:
+        return os.path.relpath(file, self.cwd)
+
+    def files(self, top: Path) -> Iterator[Path]:
+        if top.is_file():
+            yield top
+        for folder, folders, names in os.walk(top):
+            here = Path(folder)
+            folders[:] = sorted(
+                n for n in folders if n not in NEVER | CACHES and not is_dependency_folder(here / n)
+            )
+            yield from (here / name for name in sorted(names) if not (here / name).is_symlink())
+
+    def text(self, file: Path) -> str:
+        if not file.is_file():
+            raise Refused(f"{self.name(file)} is no file")
+        if file.stat().st_size > _LARGEST_FILE or b"\0" in (content := file.read_bytes()):
+            raise Refused(f"{self.name(file)} is binary, or too large")
+        return content.decode(errors="surrogateescape")
+
+    def refusal(self, file: Path) -> str | None:
+        name = file.relative_to(self.root)
+        return (
+            "it is not yours to change"
+            if not self.why_not or NEVER & set(name.parts)
+            else self.why_not(str(name))
+        )
+
+    def write(self, path: str, content: str) -> None:
+        """A file that has CRLF keeps it."""
+        file = self.resolve(path)
+        if reason := self.refusal(file):
+            raise Refused(f"{path} cannot be written: {reason}")
+        if file.exists() and "\r\n" in self.text(file) and "\r" not in content:
+            content = content.replace("\n", "\r\n")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(content.encode(errors="surrogateescape"))
+
+    def _read(self, path: str, line: int) -> str:
+        if (file := self.resolve(path)).is_dir():
+            return "\n".join(map(self.name, islice(self.files(file), 2000))) or "The folder is empty."
+        text = "".join(self.text(file).splitlines(keepends=True)[line - 1 :])
+        if len(text) < _LONGEST_RESULT - 100:
+            return text or "(nothing)"
+        shown = text[: _LONGEST_RESULT - 100].rpartition("\n")[0]
+        return f"{shown or text[:2000]}\n(It goes on at line {line + shown.count(chr(10)) + 1}.)"
+
+    def _matches(self, wanted: str, top: Path) -> Iterator[str]:
+        for file in self.files(top):
+            with suppress(Refused, OSError):
+                lines = enumerate(self.text(file).splitlines(), 1)
+                yield from (
+                    f"{self.name(file)}:{n}: {line[:200]}" for n, line in lines if wanted in line.casefold()
+                )
+
+    def _replace(self, path: str, old: str, new: str) -> None:
+        text = self.text(self.resolve(path))
+        if "\r\n" in text and "\r" not in old:
+            old, new = (part.replace("\n", "\r\n") for part in (old, new))
+        if (found := text.count(old)) != 1:
+            raise Refused(
+                f"that text occurs {found} times in {path}; read it, and quote a piece that occurs once"
+            )
+        self.write(path, text.replace(old, new))

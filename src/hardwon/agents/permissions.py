@@ -1,0 +1,53 @@
+"""Whether an outside agent's tool call stays in its folder, as far as its own description shows."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from hardwon.core.data import Json, words_of
+
+_PATH_FIELD = re.compile(r"(?i)path|file|dir|cwd|folder|source|dest|target|^(?:to|from)$")
+_COMMAND_FIELDS = ("command", "cmd", "script", "args")
+_IN_A_COMMAND = re.compile(
+    r"""(?:^|(?<=[\s=:'"<>|;&(]))(?:/[\w.]|/(?=\s|$)|~|\$\{?HOME|[\w./-]*\.\.(?![\w.]))[^\s'"<>|;&()]*"""
+)
+_HARMLESS = re.compile(r"/dev/(?:null|std(?:in|out|err))$|(?:/usr(?:/local)?)?/s?bin/[\w.+-]+$")
+_URL = re.compile(r"\b[a-z]+://")
+
+
+def reaches_outside(call: dict[str, Json], folder: Path, cwd: Path) -> bool:
+    """An edit that names no file, and a fetch, count as outside. This is a courtesy, and no sandbox."""
+    kind, given = call.get("kind"), call.get("raw_input")
+    places = [one["path"] for one in [*call.get("locations", []), *call.get("content", [])] if "path" in one]
+    places += _paths(given)
+    commands = (
+        [words_of(given[name]) for name in _COMMAND_FIELDS if name in given]
+        if isinstance(given, dict)
+        else []
+    )
+    command = " ".join(commands or ([] if places else [call.get("title", ""), words_of(given)]))
+    places += [word for word in _IN_A_COMMAND.findall(command) if not _HARMLESS.match(word)]
+    if (
+        kind in ("fetch", "switch_mode")
+        or _URL.search(command)
+        or (kind in ("edit", "delete", "move") and not places)
+    ):
+        return True
+    return any(
+        "\0" in place
+        or place.startswith(("~", "$"))
+        or not Path(os.path.realpath(cwd / place)).is_relative_to(folder)
+        for place in places
+    )
+
+
+def _paths(value: Json, named: bool = False) -> Iterator[str]:
+    if isinstance(value, dict):
+        for name, inner in value.items():
+            yield from [name] if name.startswith("/") else ()  # Some agents key their edits by path.
+            yield from _paths(inner, _PATH_FIELD.search(name) is not None)
+    elif isinstance(value, list):
+        yield from (path for inner in value for path in _paths(inner, named))
+    elif named and isinstance(value, str) and "\n" not in value:
+        yield value

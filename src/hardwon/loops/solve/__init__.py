@@ -1,0 +1,1 @@
+"""Fresh workers share a file ledger until the checks pass."""

@@ -1,0 +1,76 @@
+"""Running the tests that a model wrote, one process each, so that each can be ruled on alone."""
+
+import ast
+import re
+import secrets
+import shlex
+import warnings
+from dataclasses import replace
+
+from hardwon.loops.solve.state import Test
+from hardwon.sandbox.change import File, remove
+from hardwon.sandbox.check import Check, Checked, summarised
+from hardwon.sandbox.copies import Copy
+
+_SUFFIXES = {"python": ".py", "javascript": ".mjs", "shell": ".sh"}
+_LONGEST = 60.0
+
+# It calls the file's test functions too, and says so at the end: an early exit with 0 must not pass.
+_PYTHON_HARNESS = """
+import inspect, runpy, sys, unittest
+sys.path[:0] = [".", "src"]
+found = runpy.run_path(sys.argv[1], run_name="generated")
+for name, value in found.items():
+    if getattr(value, "__module__", None) != "generated":
+        continue
+    if name.startswith("test") and inspect.isfunction(value):
+        value()
+    elif inspect.isclass(value) and issubclass(value, unittest.TestCase):
+        unittest.defaultTestLoader.loadTestsFromTestCase(value).debug()
+print(sys.argv[2])
+"""
+
+
+def file_name(test: Test) -> str:
+    return test.name + _SUFFIXES[test.language]
+
+
+def can_fail(language: str, code: str) -> bool:
+    if language != "python":
+        return re.search(r"\S" if language == "shell" else r"assert|throw|exit", code) is not None
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            ast.parse(code)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return False
+    return re.search(r"assert|raise", code) is not None
+
+
+async def run_test(test: Test, copy: Copy, check: Check) -> Checked:
+    name, finished_mark = f"_generated_{file_name(test)}", secrets.token_hex(8)
+    remove(copy.cwd / name)
+    File(test.code.encode(errors="replace")).write(copy.cwd / name)
+    commands = {
+        "python": f"{_python(copy, check.command)} -c {shlex.quote(_PYTHON_HARNESS)} {name} {finished_mark}",
+        "javascript": f"node {name}",
+        "shell": f"sh -e {name}",
+    }
+    finished = await check.sandbox.run(commands[test.language], copy, timeout=min(check.timeout, _LONGEST))
+    remove(copy.cwd / name)
+    lines = f"{finished.stdout}\n{finished.stderr}".replace(finished_mark, "").splitlines()
+    checked = summarised(
+        finished, "\n".join(line for line in lines if line and not re.search('File "<', line))
+    )
+    if checked.green and test.language == "python" and finished_mark not in finished.stdout:
+        return replace(checked, problem="ended before its last line")
+    return checked
+
+
+def _python(copy: Copy, check: str) -> str:
+    """The interpreter that the user's check uses, as far as that can be told."""
+    named = re.search(r"(?<![\w./-])((?:[\w./~-]*/)?)(python[\d.]*|pytest)(?![\w./-])", check)
+    if named and named[0] != "pytest":
+        return named[1] + named[2].replace("pytest", "python")
+    root = copy.original.root / copy.within
+    local = next((name for name in (".venv", "venv") if (root / name / "pyvenv.cfg").exists()), None)
+    return f"{local}/bin/python" if local else '"$(command -v python3 || command -v python)"'

@@ -1,0 +1,132 @@
+"""Where model-written code runs: bubblewrap, a command prefix of the user's, or nothing at all."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from hardwon.core.errors import InputError
+from hardwon.core.text import one_line
+from hardwon.sandbox.copies import Copy
+from hardwon.sandbox.mounts import SYSTEM, readable
+from hardwon.sandbox.process import Finished, run_command
+
+MEMORY = 4 * 2**30
+LARGEST_FILE = 2 * 2**30
+
+_ISOLATION = ("--unshare-all", "--die-with-parent", "--cap-drop", "ALL")
+_PASSED = re.compile(
+    r"PATH|HOME|USER|LANG|LANGUAGE|LC_\w+|TZ|TERM|CI|VIRTUAL_ENV|CONDA_PREFIX|PYENV_(?:ROOT|VERSION)|PYTHONPATH"
+    r"|NODE_(?:PATH|ENV|OPTIONS)|JAVA_HOME|GO(?:ROOT|PATH|FLAGS)|(?:CARGO|RUSTUP)_HOME|LD_LIBRARY_PATH"
+)
+_SECRET = re.compile(r"(?i)key|token|secret|passw|credential|auth|^HARDWON_")
+_PRIVATE = (
+    "/etc/shadow",
+    "/etc/gshadow",
+    "/etc/ssh",
+    "/etc/ssl/private",
+    "/etc/pip.conf",
+    "/etc/environment",
+)
+_TOOL_CACHES = (".cache", ".vite", ".vite-temp", ".tmp")
+_NO_SANDBOX = "Or give --sandbox a command prefix, or `none` to run model-written code with your own rights."
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    kind: str
+    """`bubblewrap`, `none`, or a command prefix in which `{dir}` stands for the work copy."""
+    mounts: Sequence[Path] = ()
+    """Further paths that bubblewrap shows, read-only."""
+    hidden: Sequence[Path] = ()
+
+    @classmethod
+    def choose(cls, kind: str | None, mounts: Sequence[str] = (), state: Path | None = None) -> "Sandbox":
+        """A sandbox that cannot start is refused here, so that it never passes for a failing check."""
+        kind = "bubblewrap" if kind in (None, "", "bwrap", "auto") else str(kind).strip()
+        if kind == "bubblewrap":
+            _require_bubblewrap()
+        elif kind != "none" and not shutil.which(kind.split()[0]):
+            raise InputError(
+                f"--sandbox is bubblewrap, none or a command prefix, and {kind!r} is no command."
+            )
+        paths = [Path(mount).expanduser().absolute() for mount in mounts]
+        if missing := [path for path in paths if not path.exists()]:
+            raise InputError(f"--mount {missing[0]} does not exist.")
+        return cls(kind, paths, [state.resolve()] if state else [])
+
+    @property
+    def mounts_the_original(self) -> bool:
+        """Whether it shows a copy at the project's own path, with the original's borrowed folders."""
+        return self.kind == "bubblewrap"
+
+    def for_project(self, root: Path, borrowed: Sequence[str], check: str) -> "Sandbox":
+        needed = readable(root, borrowed, check) if self.mounts_the_original else []
+        return replace(self, mounts=[*needed, *self.mounts])
+
+    async def run(self, command: str, copy: Copy, *, timeout: float, stdin: str = "") -> Finished:
+        line, environment = self.command_line(command, copy)
+        finished = await run_command(line, stdin, timeout=timeout, cwd=copy.cwd, env=environment)
+        if self.kind == "bubblewrap" and finished.stderr.startswith("bwrap: ") and not finished.stdout:
+            return replace(finished, stderr=f"The sandbox could not start. {finished.stderr}")
+        return finished
+
+    def command_line(self, command: str, copy: Copy) -> tuple[str, Mapping[str, str]]:
+        # The data limit, unlike that on address space, lets Node, Go and Java reserve what they never use.
+        limits = f"ulimit -d {MEMORY >> 10} 2>/dev/null; ulimit -f {LARGEST_FILE >> 9} 2>/dev/null; "
+        if self.kind == "bubblewrap":
+            passed = {name: value for name, value in os.environ.items() if _PASSED.fullmatch(name)}
+            return f"exec {shlex.join([*self._bubblewrap(copy), '/bin/sh', '-c', limits + command])}", passed
+        prefix = "" if self.kind == "none" else self.kind.replace("{dir}", shlex.quote(str(copy.path)))
+        environment = {name: value for name, value in copy.environment().items() if not _SECRET.search(name)}
+        script = f"cd {shlex.quote(str(copy.cwd))} || exit; {limits}{copy.here(command)}"
+        return f"{prefix} sh -c {shlex.quote(script)}", environment
+
+    def _bubblewrap(self, copy: Copy) -> list[str]:
+        """The copy stands at the project's own path, so editable installs and scripts run the copy's code."""
+        root, home = copy.original.root, Path.home()
+        words = ["bwrap", *_ISOLATION, *_system(), "--tmpfs", "/tmp"]
+        words += ["--tmpfs", str(home)] if home != Path("/") else []
+        for path in self.mounts:
+            words += ["--ro-bind-try", str(path), str(path)]
+        for path in [*map(Path, _PRIVATE), *self.hidden]:
+            shown = any(path.is_relative_to(folder) for folder in [*map(Path, SYSTEM), *self.mounts])
+            if shown and os.access(path, os.R_OK):
+                words += ["--tmpfs", str(path)] if path.is_dir() else ["--ro-bind", os.devnull, str(path)]
+        words += ["--bind", str(copy.path), str(root)]
+        for folder in (root / name for name in copy.original.borrowed):
+            words += ["--ro-bind-try", str(folder), str(folder)]
+            words += [
+                word
+                for name in _TOOL_CACHES
+                if (folder / name).is_dir()
+                for word in ("--tmpfs", str(folder / name))
+            ]
+        return [*words, "--remount-ro", "/", "--chdir", str(root / copy.within)]
+
+
+def _system() -> list[str]:
+    words = ["--proc", "/proc", "--dev", "/dev"]
+    for path in map(Path, SYSTEM):
+        link = path.is_symlink()
+        words += (
+            ["--symlink", str(path.readlink()), str(path)]
+            if link
+            else ["--ro-bind-try", str(path), str(path)]
+        )
+    return words
+
+
+def _require_bubblewrap() -> None:
+    if not shutil.which("bwrap"):
+        raise InputError(f"The sandbox needs bubblewrap: install the package of that name. {_NO_SANDBOX}")
+    tried = subprocess.run(
+        ["bwrap", *_ISOLATION, *_system(), "/bin/sh", "-c", ":"], capture_output=True, check=False
+    )
+    if tried.returncode:
+        said = one_line(tried.stderr.decode(errors="replace"), 300)
+        raise InputError(f"bubblewrap cannot start here ({said}). It needs user namespaces. {_NO_SANDBOX}")

@@ -1,0 +1,124 @@
+"""Which of a project's files a work copy gets, and in what way."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from hardwon.core.errors import InputError
+from hardwon.sandbox.git import git, names_in
+
+MOST_FILES = 200_000
+MOST_BYTES = 2 * 2**30
+_MOST_EXTRA_BYTES = 100 * 2**20
+
+NEVER = frozenset({".git", ".smart", ".hardwon"})
+CACHES = frozenset(
+    {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".DS_Store", ".coverage"}
+)
+_DEPENDENCIES = ("node_modules", ".tox", ".nox", ".yarn", "bower_components", "__pypackages__", "Pods")
+_BUILT = ("target", "build", "dist", "out", ".next", ".gradle", "coverage", "htmlcov")
+"""If ignored, they are left out: a check that found them would run the original's code."""
+_SECRET = re.compile(
+    r"(?i)^\.env(?!\.(?:example|sample|template)$)|\.env$|^\.(?:npmrc|pypirc|netrc|aws|ssh|claude|codex|gemini)$"
+    r"|\.(?:pem|key|p12|pfx|tfstate|tfvars)$|secret|credential|^id_(?:rsa|ed25519|ecdsa)"
+)
+
+
+@dataclass
+class Inventory:
+    files: list[str] = field(default_factory=list)
+    """Tracked, or at least not ignored. A patch is about these."""
+    extras: list[str] = field(default_factory=list)
+    """Ignored, but small and perhaps needed, such as a generated `_version.py`."""
+    borrowed: list[str] = field(default_factory=list)
+    """Ignored folders of dependencies or data."""
+
+
+def is_dependency_folder(folder: Path) -> bool:
+    return folder.name in _DEPENDENCIES or any(
+        os.path.lexists(folder / m) for m in ("pyvenv.cfg", "conda-meta")
+    )
+
+
+def take_inventory(root: Path, blank_repository: Path, state: Path | None) -> Inventory:
+    """`blank_repository` lets git apply the ignore rules of a folder that it does not manage."""
+    found, room, extra_room = Inventory(), MOST_BYTES, _MOST_EXTRA_BYTES
+    for name, ignored in _entries(root, blank_repository, state):
+        path = root / name
+        if ignored and (_SECRET.search(path.name) or path.name in _BUILT):
+            continue
+        if not ignored and not (path.is_dir() and not path.is_symlink()):
+            found.files.append(name)
+            room -= path.lstat().st_size
+        elif path.is_dir() and (is_dependency_folder(path) or _size(path, extra_room) > extra_room):
+            found.borrowed.append(name)
+        elif (size := _size(path, extra_room)) <= extra_room:
+            inside = [
+                file for file in _walk(path) if not any(map(_SECRET.search, file.relative_to(path).parts))
+            ]
+            found.extras += [str(file.relative_to(root)) for file in inside if not _is_state(file, state)]
+            extra_room -= size
+        if room < 0 or len(found.files) > MOST_FILES:
+            raise InputError(
+                f"{root} is too large to copy: the limit is {MOST_FILES:,} files and {MOST_BYTES >> 30} GB "
+                "that git does not ignore. Name a smaller folder with --dir, or add to .gitignore."
+            )
+    return found
+
+
+def _entries(root: Path, blank: Path, state: Path | None) -> Iterator[tuple[str, bool]]:
+    """Each file, ignored folder or folder of dependencies, and whether it is ignored."""
+    managed = os.path.lexists(root / ".git")
+    where = () if managed else (f"--git-dir={blank}", "--work-tree=.")
+
+    def listed(*which: str) -> list[str]:
+        return names_in(git(root, *where, "ls-files", "-z", "--exclude-standard", *which, own=False))
+
+    tracked = listed("--cached")
+    # A folder of dependencies that nobody thought to ignore is still one.
+    untracked = dict.fromkeys(_dependency_above(root, name) or name for name in listed("--others"))
+    for name in dict.fromkeys([*tracked, *untracked]):
+        path, parts = root / name, set(name.split("/"))
+        if parts & NEVER or (name in untracked and parts & CACHES) or _is_state(path, state):
+            continue
+        if path.is_symlink() or path.is_file():
+            yield name, name in untracked and _SECRET.match(path.name) is not None and ".env" in path.name
+        elif path.is_dir() and is_dependency_folder(path):
+            yield name, True
+        elif path.is_dir() and name.rstrip("/") != ".":  # A submodule, or a repository inside this one.
+            yield from ((f"{name.rstrip('/')}/{inner}", flag) for inner, flag in _entries(path, blank, state))
+    covered = [name for name in untracked if (root / name).is_dir()]
+    for name in sorted(name.rstrip("/") for name in listed("--others", "--ignored", "--directory")):
+        outer = _dependency_above(root, name) or name
+        unwanted = set(name.split("/")) & (NEVER | CACHES) or _is_state(root / name, state)
+        if not unwanted and not any(f"{outer}/".startswith(f"{done.rstrip('/')}/") for done in covered):
+            covered += [outer] if (root / outer).is_dir() else []
+            yield outer, True
+
+
+def _dependency_above(root: Path, name: str) -> str | None:
+    parts = name.rstrip("/").split("/")
+    above = ("/".join(parts[:depth]) for depth in range(1, min(len(parts), 4)))
+    return next((folder for folder in above if is_dependency_folder(root / folder)), None)
+
+
+def _is_state(path: Path, state: Path | None) -> bool:
+    return state is not None and path.is_relative_to(state)
+
+
+def _walk(top: Path) -> Iterator[Path]:
+    if top.is_symlink() or top.is_file():
+        yield top
+    elif top.is_dir() and top.name not in NEVER | CACHES and os.access(top, os.R_OK | os.X_OK):
+        for inner in top.iterdir():
+            yield from _walk(inner)
+
+
+def _size(top: Path, enough: int) -> int:
+    size = 0
+    for file in _walk(top):
+        if (size := size + 4096 + file.lstat().st_size) > enough:
+            break
+    return size

@@ -1,0 +1,90 @@
+"""What a sandboxed command may read besides its work copy: the system, and the tools that it needs."""
+
+import contextlib
+import os
+import re
+import shlex
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+SYSTEM = (
+    "/usr",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/etc",
+    "/nix",
+    "/snap",
+    "/sys/devices/system/cpu",
+)
+_SIGNS_OF_AN_INSTALL = ("pyvenv.cfg", "conda-meta", "versions", "installs", "libexec", "lib")
+_PACKAGE_CACHES = (".rustup", ".cargo/registry", ".cargo/git", "go/pkg/mod", ".m2/repository", ".local/lib")
+_MOST_LINKS = 200
+
+
+def readable(root: Path, borrowed: Iterable[str], command: str) -> list[Path]:
+    """The installations behind PATH, behind the project's environments, and whatever `command` names."""
+    home = Path.home()
+    on_path = [Path(entry) for entry in os.environ.get("PATH", "").split(os.pathsep) if entry.startswith("/")]
+    named = [path for path in _named_in(command) if not path.is_relative_to(root)]
+    folders = [*on_path, Path(sys.executable).parent, *((root / name).resolve() / "bin" for name in borrowed)]
+    folders += [path.parent for path in named if path.parent.name in ("bin", "shims")]
+    found = [place for folder in folders for place in _installation(folder)]
+    found += [*named, *(path.resolve() for path in named), *(home / cache for cache in _PACKAGE_CACHES)]
+    return [
+        path
+        for path in sorted(set(found))
+        if os.access(path, os.R_OK)
+        and not _too_wide(path)
+        and not _is_system(path)
+        and not path.is_relative_to(root)
+    ]
+
+
+def _installation(folder: Path, depth: int = 0) -> Iterator[Path]:
+    """A folder of programs, what surrounds it, and the installations that those lean on."""
+    if _is_system(folder) or depth > 3 or not os.access(folder, os.R_OK | os.X_OK) or not folder.is_dir():
+        return
+    prefix = folder.parent
+    installed = folder.name in ("bin", "shims") and any(
+        os.path.lexists(prefix / s) for s in _SIGNS_OF_AN_INSTALL
+    )
+    yield prefix if installed and not _too_wide(prefix) else folder
+    leans_on = set()
+    with contextlib.suppress(OSError, UnicodeError):
+        leans_on |= set(
+            map(Path, re.findall(r"(?m)^home *= *(/.*?)\s*$", (prefix / "pyvenv.cfg").read_text()))
+        )
+    for link in [entry for entry in folder.iterdir() if entry.is_symlink()][:_MOST_LINKS]:
+        leans_on |= {
+            Path(os.path.normpath(folder / link.readlink())).parent,
+            Path(os.path.realpath(link)).parent,
+        }
+    for other in leans_on - {folder}:
+        if other.name == "bin":
+            yield from _installation(other, depth + 1)
+
+
+def _named_in(command: str) -> Iterator[Path]:
+    try:
+        words = shlex.split(command)
+    except ValueError:
+        words = command.split()
+    for word in words:
+        for piece in re.split(r"[=:;&|<>()]", word):
+            if piece.startswith(("/", "~/")) and not piece.startswith(("/dev", "/proc")):
+                yield Path(os.path.normpath(Path(piece).expanduser()))
+
+
+def _too_wide(path: Path) -> bool:
+    home = Path.home()
+    shared = [home / ".local", home / ".config", home / ".cache", Path(tempfile.gettempdir()), Path("/run")]
+    return any(folder.is_relative_to(path) for folder in shared)
+
+
+def _is_system(path: Path) -> bool:
+    return any(path.is_relative_to(folder) for folder in SYSTEM)

@@ -1,0 +1,130 @@
+"""The files that decide whether a check passes, and so are not a worker's to change."""
+
+import configparser
+import json
+import re
+import sys
+import tomllib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import PurePosixPath
+
+from hardwon.core.data import Json
+from hardwon.sandbox.change import Change, File
+from hardwon.sandbox.original import Original
+
+_TEST = re.compile(
+    r"(?:^|/)(?:tests?|__tests__|specs?|testdata|__snapshots__|__mocks__)/"
+    r"|(?:^|/)(?:test_[^/]*|tests?\.\w+|[^/]*[._](?:test|spec)\.\w+|[^/]*_tests\.py)$"
+)
+_CONFIGURATION = re.compile(
+    r"(?:^|/)(?:conftest\.py|\.?pytest\.(?:ini|toml)|tox\.(?:ini|toml)|noxfile\.py|\.coveragerc|\.rspec|\.npmrc"
+    r"|(?:site|user)customize(?:\.\w+|/.*)|[^/]*\.pth|[^/]*\.(?:dist|egg)-info/entry_points\.txt|phpunit\.xml.*"
+    r"|(?:jest|vitest|karma|playwright|ava)\.(?:config|conf|setup|workspace)\.\w+|\.mocharc\.\w+|[^/]*\.pyc)$"
+    r"|^workflows\.md$"
+)
+_RUNNERS = {"pytest", "_pytest", "pluggy", "iniconfig", "packaging", "pygments", *sys.stdlib_module_names}
+_CHECKING = re.compile(r"(?i)check|test|verif|grade|valid|lint|^ci\b")
+_MAKEFILES = ("Makefile", "makefile", "GNUmakefile")
+
+
+@dataclass(frozen=True)
+class Screened:
+    change: Change
+    restored: list[str]
+    """Protected files whose changes were taken out."""
+    new_tests: list[str]
+    """They stay, but the check has to pass without them too."""
+
+
+@dataclass(frozen=True)
+class Protection:
+    original: Original
+    check: str
+    task: str
+    globs: Sequence[str] = ()
+    """The user's. The last that matches decides, and one that starts with `!` lifts the protection."""
+
+    def screen(self, change: Change) -> Screened:
+        restored, new_tests = [], []
+        for name, file in change.files.items():
+            if self.protects(name) or self._changes_test_settings(name, file):
+                restored.append(name)
+            elif _TEST.search(name) and self._users_word(name) is None and name not in self._words():
+                new_tests.append(name)
+        return Screened(change.without(restored), restored, new_tests)
+
+    def protects(self, name: str) -> bool:
+        if (word := self._users_word(name)) is not None:
+            return word
+        if _CONFIGURATION.search(name) or self._is_the_check(name):
+            return True
+        return _TEST.search(name) is not None if name in self.original.files else self._shadows(name)
+
+    def _users_word(self, name: str) -> bool | None:
+        path = PurePosixPath(name)
+        for glob in reversed(self.globs):
+            pattern = (
+                glob.removeprefix("!").removeprefix(f"{self.original.root}/").removeprefix("./").strip("/")
+            )
+            places = [*map(str, [path, *path.parents]), *(() if "/" in pattern else path.parts)]
+            if any(
+                fnmatchcase(place, form) for place in places for form in (pattern, pattern.replace("**/", ""))
+            ):
+                return not glob.startswith("!")
+        return None
+
+    def _words(self) -> set[str]:
+        words = re.split(r"""[\s;&|<>()'"=]+|::""", self.check.replace(f"{self.original.root}/", ""))
+        return {word.removeprefix("./") for word in words}
+
+    def _is_the_check(self, name: str) -> bool:
+        """A script that the check names may be the check itself, or the very thing to be mended."""
+        path, words = PurePosixPath(name), self._words()
+        if path.name in _MAKEFILES:
+            return "make" in words and path.name not in self.task
+        named = any(word and (name == word or name.endswith(f"/{word}")) for word in words)
+        if not named or name not in self.original.files:
+            return False
+        return bool(_CHECKING.search(path.name) or path.stem.startswith("expected")) or (
+            path.suffix == ".sh" and path.name not in self.task
+        )
+
+    def _shadows(self, name: str) -> bool:
+        """Whether a new file would be imported in place of the test runner or a module that it uses."""
+        top = name.split("/")[0]
+        is_new = not (self.original.frozen / top).exists()
+        importable = top.endswith(".py") or name == f"{top}/__init__.py" or name == f"{top}/__main__.py"
+        module = top.removesuffix(".py")
+        asked_for = top in self.task and module not in ("pytest", "unittest")
+        return is_new and importable and module in _RUNNERS and not asked_for
+
+    def _changes_test_settings(self, name: str, file: File | None) -> bool:
+        """These files hold other settings too, which a worker may change."""
+        kind = PurePosixPath(name).name
+        if kind not in ("pyproject.toml", "setup.cfg", "package.json") or self._users_word(name) is False:
+            return False
+        return bool(_test_settings(kind, file) != _test_settings(kind, self.original.file(name)))
+
+
+def _test_settings(kind: str, file: File | None) -> Json:
+    text = file.content.decode("utf-8-sig", "replace") if file else ""
+    try:
+        if file and file.mode == "120000":
+            return text
+        if kind == "pyproject.toml":
+            document = tomllib.loads(text)
+            tools, plugins = document.get("tool", {}), document.get("project", {}).get("entry-points", {})
+            return [tools.get("pytest"), tools.get("tox"), tools.get("coverage"), plugins.get("pytest11")]
+        if kind == "package.json":
+            package = json.loads(text or "{}")
+            scripts = {
+                name: line for name, line in package.get("scripts", {}).items() if _CHECKING.search(name)
+            }
+            return [scripts, *map(package.get, ("jest", "mocha", "ava", "vitest"))]
+        parser = configparser.RawConfigParser()
+        parser.read_string(text)
+        return {name: dict(parser[name]) for name in parser.sections() if "test" in name}
+    except (ValueError, AttributeError, configparser.Error):
+        return text

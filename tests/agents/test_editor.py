@@ -1,0 +1,97 @@
+import asyncio
+import json
+from pathlib import Path
+
+import pytest
+from support.projects import BROKEN, FIXED, REPORT, SANDBOX, write
+from support.server import Calls, Refuses, Says, in_turn
+
+import hardwon
+from hardwon.agents.editor.tools import Toolbox
+from hardwon.agents.editor.whole_files import files_to_show, take_files
+from hardwon.models.exchange import ToolCall
+
+CHECK = "python3 -c 'from calc import add; assert add(1, 2) == 3'"
+
+
+def solve(server, **options):
+    write({"calc.py": BROKEN, "test_calc.py": ""})
+    return hardwon.solve(
+        "Mend add.", check=CHECK, difficulty="easy", sandbox=SANDBOX, **server.options | options
+    )
+
+
+@pytest.fixture
+def box(project):
+    return Toolbox(project, project, lambda name: "it is protected" if "test" in name else None)
+
+
+@pytest.mark.parametrize("model", ["openai:fake", "anthropic:fake"])
+def test_the_editor_reads_searches_edits_and_runs_through_tools(server, model):
+    server.reply = in_turn(
+        Calls(("search", {"text": "DEF ADD"}), ("read", {"path": "calc.py"})),
+        Calls(("replace", {"path": "calc.py", "old": "a - b", "new": "a + b"})),
+        Calls(("run", {"command": "python3 -c 'import calc; print(calc.add(400, 21))'"})),
+        REPORT,
+    )
+    assert solve(server, model=model).solved
+    assert all(said in server.seen[-1].text for said in ("calc.py:1: def add", "return a - b", "421"))
+    assert len(server.seen) == 4
+
+
+@pytest.mark.parametrize(
+    "with_tools", [Refuses(400, "This model does not support tools"), "I would mend it."]
+)
+def test_a_model_without_tool_calls_gives_whole_files(server, with_tools):
+    server.reply = lambda seen: (
+        with_tools if seen.body.get("tools") else f"calc.py\n```python\n{FIXED}```\n{REPORT}"
+    )
+    assert solve(server).solved
+
+
+def test_a_cut_off_reply_is_never_adopted(server):
+    server.reply = lambda seen: Says(f"calc.py\n```python\n{FIXED}```\n", "length")
+    assert solve(server).patch is None
+
+
+def test_the_tool_calls_of_one_attempt_are_bounded(server, monkeypatch):
+    monkeypatch.setattr("hardwon.agents.editor.editor.MOST_STEPS", 3)
+    server.reply = lambda seen: Calls(("read", {"path": "."}))
+    assert (solve(server).attempts, len(server.seen)) == (2, 9)
+
+
+@pytest.mark.parametrize("path", ["../x", "a/../../x", "link/x", "test_a.py", ".git/config", "\0"])
+def test_a_path_is_resolved_before_it_is_allowed(box, tmp_path, path):
+    Path("link").symlink_to(tmp_path)
+    said = asyncio.run(box.use(ToolCall("1", "write", json.dumps({"path": path, "content": "x"}))))
+    assert said.startswith("Error")
+    assert [entry.name for entry in Path().iterdir()] + list(tmp_path.iterdir()) == ["link"]
+
+
+def test_an_edit_keeps_line_ends_and_stray_bytes(box):
+    write({"a.txt": b"caf\xe9\r\none\r\ntwo\r\n"})
+    asyncio.run(
+        box.use(ToolCall("1", "replace", json.dumps({"path": "a.txt", "old": "one\ntwo", "new": "1\n2"})))
+    )
+    assert Path("a.txt").read_bytes() == b"caf\xe9\r\n1\r\n2\r\n"
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "calc.py\n```python\nNEW\n```",
+        "### **File: `calc.py`**\n\n```\nNEW\n```",
+        "```python calc.py\nNEW\n```",
+        "Here is the new `calc.py`:\n```py\nNEW\n```",
+        "Sure.\n```python\nNEW\n```\nRun it:\n```bash\npython calc.py --all-of-it\n```",
+    ],
+)
+def test_whole_files_are_found_however_they_are_labelled(box, reply):
+    write({"calc.py": "old", "test_calc.py": ""})
+    assert take_files(box, reply, files_to_show(box, "", 1000))[1] == ["calc.py"]
+    assert Path("calc.py").read_text() == "NEW\n"
+
+
+def test_a_file_that_was_not_shown_is_not_replaced(box):
+    write({"big.py": "x" * 2000})
+    assert take_files(box, "big.py\n```\nNEW\n```", files_to_show(box, "", 1000))[1] == []

@@ -1,0 +1,387 @@
+"""The phases, with scripted roles and a worker that is a function."""
+
+import asyncio
+import hashlib
+import itertools
+import json
+import re
+from pathlib import Path
+
+import pytest
+from support.projects import BROKEN, FIXED, REPORT, SANDBOX, write
+from support.server import Refuses
+from support.shell import run_json
+
+import hardwon
+from hardwon.loops.solve.report import Report
+
+TASK = "Mend add, so that it sums."
+CHECK = "python3 -S -c 'from calc import add; assert add(1, 2) == 3'"
+HALF_RIGHT = "def add(a, b):\n    return 3\n"
+_OPENINGS = {
+    "You plan": "planner",
+    "You think": "ideator",
+    "You write tests": "tester",
+    "An attempt": "manager",
+}
+_OPENINGS |= {"A model wrote": "ruling", "You compare": "comparison", "You are a careful": "worker"}
+
+
+def planned(desc, difficulty="medium", value=3, needs=(), check=None):
+    return {"desc": desc, "difficulty": difficulty, "value": value, "needs": needs, "check": check}
+
+
+def written(*asserts):
+    return [
+        {"description": f"Holds: {one}", "code": f"from calc import add\nassert {one}"} for one in asserts
+    ]
+
+
+class Cast:
+    def __init__(self, server):
+        write({"calc.py": BROKEN})
+        self.server, self.asked, self.briefs, self.found = server, [], [], []
+        serial = itertools.count()
+        self.tests = written("add(0, 0) == 0", "add(-1, 1) == 0", "add(2, 2) == 4")
+        self.tasks = [planned(f"Part {name}") for name in "ABC"]
+        self.replies = {
+            "planner": lambda: {"plan": "One. Two. Three. Four. Five. Six. Seven.", "tasks": self.tasks},
+            "ideator": lambda: {
+                "core_difficulty": "The sign.",
+                "approaches": [
+                    {
+                        "name": f"way{(n := next(serial))}",
+                        "idea": f"Idea {n}. ```code()```",
+                        "pitfalls": "None.",
+                    }
+                    for _ in "abc"
+                ],
+            },
+            "tester": lambda: {
+                "language": "python",
+                "edge_cases": self.tests,
+                "properties": written("all(add(n, 0) == n for n in range(9))"),
+            },
+            "manager": lambda: self.review | {"root_cause": f"Cause {next(serial)}."},
+            "ruling": lambda: {"reason": "By the task.", "test_is": "right"},
+            "comparison": lambda: {"defects_of_the_worse": ["It is off by one."], "better": "B"},
+            "worker": lambda: f"calc.py\n```\n{FIXED}```\n{REPORT}",
+        }
+        self.review = dict.fromkeys(
+            ["root_cause", "wrong_assumption", "signal", "do_instead", "findings"], "So."
+        )
+        self.review |= {"score": 0, "difficulty": "medium"}
+        server.reply = self._reply
+
+    def _reply(self, seen):
+        role = next(role for opening, role in _OPENINGS.items() if seen.system.startswith(opening))
+        self.asked.append(role)
+        return self.replies[role]()
+
+    def worker(self, *contents, report=REPORT):
+        """Each content once, and then the last for ever."""
+
+        def work(given):
+            calc = Path(given["dir"], "calc.py")
+            self.found.append(calc.read_text())
+            self.briefs.append(given["brief"])
+            calc.write_text(
+                contents[min(len(self.briefs), len(contents)) - 1].replace("#", f"# {len(self.briefs)}")
+            )
+            return report
+
+        return work
+
+    def solve(self, worker=None, check=CHECK, **options):
+        options = {"jobs": 1, "sandbox": SANDBOX} | self.server.options | options
+        result = hardwon.solve(TASK, check=check, worker=worker, **options)
+        self.ledger = Path(result.ledger)
+        return result
+
+    def read(self, name):
+        return (self.ledger / name).read_text()
+
+    def approaches(self):
+        return [found[1] for brief in self.briefs if (found := re.search(r'the approach "(\w+)"', brief))]
+
+    def one_task_left(self, difficulty="medium"):
+        """The first two are done by any change, since their own checks pass."""
+        self.tasks = [
+            planned("Look", "easy", 5, check="true"),
+            planned("Read", "easy", 5, check="true"),
+            planned("Mend", difficulty),
+        ]
+        return BROKEN, BROKEN
+
+
+@pytest.fixture
+def cast(server):
+    return Cast(server)
+
+
+def test_the_phases_run_in_order_and_fill_the_ledger(cast, project):
+    result = cast.solve(cast.worker(FIXED))
+    assert (result.solved, result.reason, cast.asked) == (True, "verified", ["planner", "ideator", "tester"])
+    assert cast.ledger == project / ".smart" / hashlib.md5(TASK.encode()).hexdigest()[:8]
+    assert cast.read("task.md").startswith(TASK)
+    assert cast.read("plan.md") == "One. Two. Three. Four. Five. Six.\n"
+    assert cast.read("notes.md").startswith("## ideation")
+    assert "code()" not in cast.read("notes.md")
+    assert [list(task) for task in json.loads(cast.read("tasks.json"))] == [
+        ["id", "desc", "status", "difficulty", "value", "result"]
+    ] * 3
+    assert re.findall(r"\((.*?)\):", cast.read("tests_spec.md")) == ["edge case"] * 3 + ["property"]
+    assert cast.read("verify.log").count("PASS") == 5
+    assert cast.read("solution/calc.py") == FIXED
+    assert re.findall(r"(?m)^## (.*)", cast.briefs[0]) == [
+        "OBJECTIVE",
+        "READ",
+        "OUTPUT FORMAT",
+        "BOUNDARIES",
+        "DONE-CRITERIA",
+        "TRUST",
+    ]
+    assert 3 <= len(Path("workflows.md").read_text().splitlines()) <= 6
+    assert run_json("runs", "show", result.run)["episode"]["score"] == 1
+
+
+def test_the_ledgers_limits_hold_whatever_the_roles_say(cast):
+    long = "word " * 3000
+    cast.replies["planner"] = lambda: {"plan": long, "tasks": [planned(long, "easy")] * 20}
+    cast.review = dict.fromkeys(cast.review, long) | {"score": 99, "difficulty": "medium"}
+    cast.tests = written(*(f"add({n}, 0) == {n}" for n in range(20)))
+    assert not cast.solve(cast.worker(BROKEN + "#")).solved
+    assert len(cast.read("plan.md")) <= 4000
+    assert len(cast.read("notes.md").split()) <= 800
+    assert len(json.loads(cast.read("tasks.json"))) == 6
+    assert cast.read("tests_spec.md").count("edge case") == 8
+
+
+def test_easy_goes_straight_to_a_worker_twice_and_then_finalises(cast):
+    result = cast.solve(cast.worker(BROKEN + "#", report="Only the sign is left."), difficulty="easy")
+    assert (cast.asked, len(cast.briefs), result.reason) == ([], 3, "iterations")
+    assert all(
+        field in cast.briefs[1]
+        for field in ("ROOT CAUSE", "WRONG ASSUMPTION", "SIGNAL THAT IT FAILED", "DO INSTEAD")
+    )
+    assert "last attempt" in cast.briefs[2]
+    assert "Only the sign is left." in result.unsolved
+    assert "not solved" in Path("workflows.md").read_text()
+
+
+def test_an_easy_plan_has_no_ideation_or_tests_until_a_failure_tags_it_again(cast):
+    cast.tasks = [planned(name, "easy", check="false") for name in "ABC"]
+    assert cast.solve(cast.worker(BROKEN + "#", FIXED)).solved
+    assert cast.asked[:4] == ["planner", "manager", "ideator", "tester"]
+
+
+def test_tasks_go_by_value_and_say_what_they_carry(cast):
+    cast.tasks = [planned("Low", value=1), planned("High", value=4), planned("Later", value=5, needs=[1])]
+    assert cast.solve(cast.worker(BROKEN + "#", BROKEN + "#", FIXED)).solved
+    assert [re.search(r"task \d: (\w+)", brief)[1] for brief in cast.briefs] == ["High", "Low", "Later"]
+    assert ["is independent" in brief for brief in cast.briefs] == [True, False, False]
+
+
+@pytest.mark.parametrize(("difficulty", "iterations"), [("medium", 6), ("hard", 12)])
+def test_a_task_has_its_iterations_and_no_more(cast, difficulty, iterations):
+    before, scores, events = cast.one_task_left(difficulty), itertools.count(), []
+    cast.replies["manager"] = lambda: (
+        cast.review | {"root_cause": f"{(n := next(scores))}", "score": 1 + n // 6, "difficulty": difficulty}
+    )
+    result = cast.solve(
+        cast.worker(*before, BROKEN + "#"), check="false", sandbox="none", on_event=events.append
+    )
+    assert result.reason == "iterations"
+    assert (
+        max(int(n) for event in events for n in re.findall(r"Task 3, iteration (\d+)", str(event)))
+        == iterations
+    )
+
+
+def test_no_progress_switches_the_approach_and_leaves_no_debris(cast):
+    before = cast.one_task_left()
+    assert cast.solve(cast.worker(*before, BROKEN + "#", BROKEN + "#", FIXED)).solved
+    assert cast.approaches() == ["way0", "way0", "way1"]
+    assert cast.found[-2:] == [BROKEN + "# 3", BROKEN]
+    assert cast.read("cp-4/calc.py") == BROKEN
+    assert "ROOT CAUSE: Cause" in cast.briefs[-1]
+
+
+def test_with_no_approach_left_it_ideates_again_and_old_reflections_are_compressed(cast):
+    before = cast.one_task_left()
+    assert cast.solve(cast.worker(*before, *[BROKEN + "#"] * 6, FIXED)).solved
+    assert cast.asked.count("ideator") == 2
+    assert (cast.briefs[-1].count("ROOT CAUSE"), cast.briefs[-1].count(", earlier:")) == (2, 4)
+
+
+def test_the_best_open_branch_is_taken_up_first(cast):
+    before, scores = cast.one_task_left("hard"), iter([1, 6, 3])
+    cast.replies["manager"] = lambda: cast.review | {"score": next(scores), "difficulty": "hard"}
+    assert cast.solve(cast.worker(*before, *[BROKEN + "#"] * 3, FIXED)).solved
+    assert (cast.approaches(), cast.found[-1]) == (["way0", "way1", "way2", "way1"], BROKEN + "# 4")
+
+
+def test_the_same_brief_twice_stops_the_run(cast):
+    before, scores = cast.one_task_left(), itertools.count(1)
+    cast.replies["manager"] = lambda: cast.review | {"score": next(scores)}
+    cast.replies["ideator"] = lambda: "no ideas"
+    result = cast.solve(cast.worker(*before, BROKEN + "#"))
+    assert (result.reason, len(cast.briefs)) == ("stalled", 4)
+
+
+def test_a_blocker_stops_the_run(cast):
+    result = cast.solve(cast.worker(BROKEN, report="BLOCKER: no access to the database"), difficulty="easy")
+    assert (result.reason, len(cast.briefs)) == ("blocked", 1)
+    assert "no access to the database" in result.detail
+
+
+def test_in_a_race_the_first_verified_wins_and_the_rest_are_cancelled(cast):
+    folders, cancelled = set(), []
+
+    async def racer(given):
+        folders.add(given["dir"])
+        if '"way0"' in given["brief"]:
+            try:
+                await asyncio.sleep(1000)
+            finally:
+                cancelled.append(True)
+        while len(folders) < 3:
+            await asyncio.sleep(0.01)
+        Path(given["dir"], "calc.py").write_text(FIXED if '"way2"' in given["brief"] else HALF_RIGHT)
+        return REPORT
+
+    result = cast.solve(racer, difficulty="hard", jobs=3)
+    assert (result.solved, cancelled, cast.read("solution/calc.py")) == (True, [True], FIXED)
+    assert "way0 was overtaken" in cast.read("notes.md")
+
+
+@pytest.mark.parametrize(("better", "test_rounds"), [("A", 1), ("unsure", 2)])
+def test_the_judge_never_replaces_a_check_and_its_hedge_means_more_tests(cast, better, test_rounds):
+    before = cast.one_task_left()
+    cast.replies["comparison"] = lambda: {"defects_of_the_worse": ["Off by one."], "better": better}
+    assert cast.solve(cast.worker(*before, BROKEN + "#", FIXED)).solved
+    assert (cast.asked.count("comparison"), cast.asked.count("tester")) == (1, test_rounds)
+    assert ("Off by one." in cast.read("notes.md")) == (better == "A")
+
+
+@pytest.mark.parametrize(("report", "difficulty"), [("Done.", "medium"), (REPORT, "hard")])
+def test_a_thin_report_or_a_hard_task_is_verified_harder(cast, report, difficulty):
+    assert cast.solve(cast.worker(FIXED, report=report), difficulty=difficulty).solved
+    assert cast.read("verify.log").count(": GREEN") == 2
+    assert "return a + b" in cast.server.seen[-1].last
+    assert "return a + b" not in cast.server.seen[2].last
+
+
+def test_a_generated_test_catches_what_the_check_misses(cast):
+    before = cast.one_task_left()
+    assert cast.solve(cast.worker(*before, HALF_RIGHT, FIXED)).solved
+    assert "add(0, 0) == 0" in cast.briefs[-1]
+    assert "RULING test_1 is right" in cast.read("verify.log")
+
+
+def test_a_wrong_generated_test_is_struck_but_the_users_check_never(cast):
+    before = cast.one_task_left()
+    cast.tests = written("add(1, 1) == 3", "add(0, 0) == 0", "add(2, 2) == 4")
+    cast.replies["ruling"] = lambda: {"reason": "1 + 1 is 2.", "test_is": "wrong"}
+    result = cast.solve(cast.worker(*before, BROKEN + "#", FIXED))
+    assert (result.solved, result.struck_tests, cast.asked.count("ruling")) == (True, 1, 1)
+    assert "RULING test_1 is wrong: 1 + 1 is 2." in cast.read("verify.log")
+
+
+def test_a_solution_that_ends_a_generated_test_early_does_not_pass_it(cast):
+    sly = "import os\ndef add(a, b):\n    return 3 if (a, b) == (1, 2) else os._exit(0)\n"
+    before = cast.one_task_left()
+    cast.solve(cast.worker(*before, sly, FIXED))
+    assert "ended before its last line" in cast.read("verify.log")
+
+
+def test_a_later_step_cannot_overwrite_a_verified_solution(cast):
+    cast.tasks = [
+        planned("Mend", "easy", 5),
+        planned("Document", "easy", check="test -f README"),
+        planned("Rest", "easy"),
+    ]
+    cast.review["difficulty"] = "easy"
+    result = cast.solve(cast.worker(FIXED, BROKEN))
+    assert (result.solved, cast.read("solution/calc.py")) == (True, FIXED)
+    assert result.unsolved == "Task 2 is not done: Document"
+
+
+def test_the_same_task_resumes_and_verifies_again_instead_of_believing_the_log(cast):
+    write({"wanted": "3"})
+    check = "python3 -S -c 'from calc import add; assert add(1, 2) == int(open(\"wanted\").read())'"
+    cast.solve(cast.worker(FIXED), check)
+    again = cast.solve(cast.worker(BROKEN), check)
+    assert (again.solved, again.attempts, again.usage.calls) == (True, 0, 0)
+    assert Path("workflows.md").read_text().count("## ") == 1
+    write({"wanted": "4"})
+    assert not cast.solve(cast.worker(FIXED), check, difficulty="easy").solved
+
+
+def test_apply_can_follow_later_and_be_repeated(cast):
+    reasons = [cast.solve(cast.worker(FIXED), apply=apply).reason for apply in (False, True, True)]
+    assert (reasons, len(cast.briefs)) == (["verified", "verified", "already applied"], 1)
+    assert Path("calc.py").read_text() == FIXED
+
+
+def test_a_solution_for_files_that_have_changed_since_is_not_reused(cast):
+    cast.solve(cast.worker(FIXED), difficulty="easy")
+    write({"calc.py": BROKEN + "PI = 3\n"})
+    assert not cast.solve("cmd:true", difficulty="easy", apply=True).solved
+
+
+def test_the_planner_and_the_brief_get_workflows_and_lessons(cast, playbook):
+    playbook.add("To mend add, mind the sign.")
+    write({"workflows.md": "## Mend sums\n- Worked: flip the operator\n\n## Bake bread\n- Worked: yeast"})
+    cast.solve(cast.worker(FIXED))
+    for text in (cast.server.seen[0].last, cast.briefs[0]):
+        assert ["flip the operator" in text, "mind the sign" in text, "yeast" in text] == [True, True, False]
+
+
+def test_the_last_worker_gets_the_reserve_of_the_budget(cast):
+    cast.replies["worker"] = lambda: (
+        f"calc.py\n```\n{BROKEN}# {len(cast.asked)}\n```\nThe sign is still wrong."
+    )
+    arguments = ["solve", TASK, "--check", CHECK, "--sandbox", SANDBOX, "--max-calls", 6, *cast.server.flags]
+    result = run_json(*arguments, expect=4)
+    assert (result["reason"], result["usage"]["calls"]) == ("budget", 6)
+    assert "last attempt" in cast.server.seen[-1].last
+    assert "The sign is still wrong." in result["unsolved"]
+    assert Path(result["patch"]).exists()
+
+
+def test_a_providers_fault_is_no_failed_attempt(cast):
+    working, cast.replies["worker"] = cast.replies["worker"], lambda: Refuses(401)
+    with pytest.raises(hardwon.Fault):
+        cast.solve()
+    cast.replies["worker"] = working
+    assert cast.solve(resume="last").solved
+    assert (cast.asked.count("planner"), cast.asked.count("manager")) == (1, 0)
+
+
+def test_racers_have_their_own_models_and_a_hard_task_another_for_ideas(cast):
+    answers = iter([BROKEN + "#", BROKEN + "##", FIXED])
+    cast.replies["worker"] = lambda: f"calc.py\n```\n{next(answers)}\n```\n{REPORT}"
+    cast.tasks = [planned("Mend", "hard", 5, check=CHECK), planned("B"), planned("C")]
+    assert cast.solve(roles=["worker=openai:fake", "worker=openai:two", "worker=openai:three"]).solved
+    models = [(role, seen.body["model"]) for role, seen in zip(cast.asked, cast.server.seen, strict=True)]
+    assert [model for role, model in models if role == "worker"] == ["fake", "two", "three"]
+    assert ("ideator", "two") in models
+
+
+@pytest.mark.parametrize(
+    ("text", "complete", "blocker"),
+    [
+        (REPORT, True, None),
+        (
+            REPORT.replace("CHANGES:", "## Changes\n").replace("FILES:", "**Files:**") + "\nBLOCKER: None.",
+            True,
+            None,
+        ),
+        (REPORT.replace("c -> no", "c"), False, None),
+        ("I changed files. Blocked: not really, on one line", False, None),
+        ("Blocked: no API key for the sandbox", False, "no API key for the sandbox"),
+    ],
+)
+def test_a_report_is_read_by_its_headings(text, complete, blocker):
+    assert (Report.read(text).complete, Report.read(text).blocker) == (complete, blocker)
