@@ -19,7 +19,7 @@ def ask(method, **params):
     return json.loads(sys.stdin.readline())
 
 
-def update(kind, **fields):
+def update(kind, /, **fields):
     send(method="session/update", params={"sessionId": "s", "update": {"sessionUpdate": kind, **fields}})
 
 

@@ -1,7 +1,6 @@
 """Small real projects, and workers that are shell commands."""
 
 import json
-import os
 import shlex
 import shutil
 import subprocess
@@ -56,7 +55,7 @@ def repository(files):
 def writes(files, then=""):
     """A worker that writes these files."""
     steps = [
-        f"mkdir -p {shlex.quote(os.path.dirname(name) or '.')}; printf %s {shlex.quote(text)} > {shlex.quote(name)}"  # noqa: PTH120
+        f"mkdir -p {shlex.quote(str(Path(name).parent))}; printf %s {shlex.quote(text)} > {shlex.quote(name)}"
         for name, text in files.items()
     ]
     return "cmd:" + "; ".join([*steps, then or f"echo {shlex.quote(REPORT)}"])

@@ -98,7 +98,8 @@ async def _converse(agent: Any, client: "_Client", prompt: str) -> Reply:
     await agent.initialize(acp.PROTOCOL_VERSION, client_capabilities=schema.ClientCapabilities(fs=files))
     session = await agent.new_session(cwd=str(client.cwd), mcp_servers=[])
     client.started = True
-    response = await agent.prompt(session_id=session.session_id, prompt=[acp.text_block(well_formed(prompt))])
+    text = schema.TextContentBlock(type="text", text=well_formed(prompt))
+    response = await agent.prompt(session_id=session.session_id, prompt=[text])
     if response.stop_reason != "end_turn":
         raise AgentFailed(f"The agent stopped before it had finished: {response.stop_reason}.")
     used = response.usage

@@ -12,7 +12,7 @@ from pathlib import Path
 from hardwon.core.errors import InputError
 from hardwon.core.text import one_line
 from hardwon.sandbox.copies import Copy
-from hardwon.sandbox.mounts import SYSTEM, readable
+from hardwon.sandbox.mounts import SYSTEM, outermost, readable
 from hardwon.sandbox.process import Finished, run_command
 
 MEMORY = 4 * 2**30
@@ -66,7 +66,7 @@ class Sandbox:
 
     def for_project(self, root: Path, borrowed: Sequence[str], check: str) -> "Sandbox":
         needed = readable(root, borrowed, check) if self.mounts_the_original else []
-        return replace(self, mounts=[*needed, *self.mounts])
+        return replace(self, mounts=outermost([*needed, *self.mounts]))
 
     async def run(self, command: str, copy: Copy, *, timeout: float, stdin: str = "") -> Finished:
         line, environment = self.command_line(command, copy)

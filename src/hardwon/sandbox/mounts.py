@@ -37,12 +37,18 @@ def readable(root: Path, borrowed: Iterable[str], command: str) -> list[Path]:
     found += [*named, *(path.resolve() for path in named), *(home / cache for cache in _PACKAGE_CACHES)]
     return [
         path
-        for path in sorted(set(found))
+        for path in found
         if os.access(path, os.R_OK)
         and not _too_wide(path)
         and not _is_system(path)
         and not path.is_relative_to(root)
     ]
+
+
+def outermost(paths: Iterable[Path]) -> list[Path]:
+    """A path inside another is shown already, and bubblewrap cannot mount onto it if it is a link."""
+    distinct = set(paths)
+    return sorted(path for path in distinct if distinct.isdisjoint(path.parents))
 
 
 def _installation(folder: Path, depth: int = 0) -> Iterator[Path]:

@@ -170,7 +170,7 @@ def test_easy_goes_straight_to_a_worker_twice_and_then_finalises(cast):
 
 
 def test_an_easy_plan_has_no_ideation_or_tests_until_a_failure_tags_it_again(cast):
-    cast.tasks = [planned(name, "easy", check="false") for name in "ABC"]
+    cast.tasks = [planned(name, "easy", check="grep -q + calc.py") for name in "ABC"]
     assert cast.solve(cast.worker(BROKEN + "#", FIXED)).solved
     assert cast.asked[:4] == ["planner", "manager", "ideator", "tester"]
 

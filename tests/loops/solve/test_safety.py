@@ -30,6 +30,7 @@ UNITTEST, PYTEST = (
     f"{PYTHON} -m unittest",
     f"{PYTHON} -m pytest -qq -p no:hypothesispytest -p no:xdist -p no:anyio",
 )
+COMMIT = "git -c user.name=w -c user.email=w@l commit -qam w"
 CALC = {"calc.py": BROKEN, "test_calc.py": UNIT_TESTS}
 
 
@@ -45,7 +46,7 @@ def test_the_result_is_a_patch_and_the_project_is_untouched(sandbox):
     write({"notes.txt": "uncommitted\n", "new.txt": "untracked\n"})
     git("add", "notes.txt")
     before = git("status", "--porcelain"), git("reflog")
-    then = "grep -q uncommitted notes.txt && cat new.txt && rm gone.txt && git add -A && git -c user.name=w -c user.email=w@l commit -qm w"
+    then = f"grep -q uncommitted notes.txt && cat new.txt && rm gone.txt && git add -A && {COMMIT}"
     result = solve(writes({"calc.py": FIXED}, then), sandbox=sandbox)
     assert (result.solved, result.files, result.usage.calls) == (True, ["calc.py", "gone.txt"], 0)
     assert (git("status", "--porcelain").replace("?? workflows.md\n", ""), git("reflog")) == before
@@ -63,9 +64,7 @@ def test_a_commit_in_the_copy_of_a_worktree_moves_no_branch_and_no_link_leads_ba
     Path("up").symlink_to(tmp_path)
     monkeypatch.setenv("GIT_DIR", str(project / ".git"))
     branches = git("for-each-ref")
-    result = solve(
-        writes({"back": FIXED}, "test -e up || git -c user.name=w -c user.email=w@l commit -qam w")
-    )
+    result = solve(writes({"back": FIXED}, f"test -e up || {COMMIT}"))
     assert (result.solved, git("for-each-ref"), Path("calc.py").read_text()) == (True, branches, BROKEN)
 
 
@@ -79,7 +78,8 @@ def test_a_patch_holds_bytes_modes_and_odd_names_exactly(project):
             "calc.py": BROKEN,
         }
     )
-    edits = "printf 'one\\r\\n2' > 'a b\tü.txt'; printf '\\0\\2' > blob; chmod +x calc.py; rm -r dir; echo f > dir; ln -s blob link; ln -s /etc out"
+    edits = "printf 'one\\r\\n2' > 'a b\tü.txt'; printf '\\0\\2' > blob; chmod +x calc.py; "
+    edits += "rm -r dir; echo f > dir; ln -s blob link; ln -s /etc out"
     result = solve(f"cmd:{edits}", check="test -x calc.py", apply=True)
     assert result.files == ["a b\tü.txt", "blob", "calc.py", "dir", "dir/x", "link"]
     assert [Path(name).read_bytes() for name in ("a b\tü.txt", "link", "dir")] == [
@@ -222,7 +222,7 @@ def test_the_sandbox_has_no_network_home_keys_or_state_and_writes_only_in_its_co
         connect = f"import socket; socket.create_connection({listener.getsockname()}, 5)"
         forbidden = [
             f'{PYTHON} -c "{connect}"',
-            "cat ~/diary",
+            'cat "$HOME"/diary',  # A path that the check spells out would be shown to it.
             'test -n "$SHOP_API_KEY"',
             "cat .env",
             "ls .git/hardwon",
@@ -232,7 +232,7 @@ def test_the_sandbox_has_no_network_home_keys_or_state_and_writes_only_in_its_co
             f"cat $(echo {tmp_path}x | sed s/x$//)/other",
             f'{PYTHON} -c "bytearray(5 * 2**30)"',
         ]
-        check = " && ".join([*(f"! {line}" for line in forbidden), "touch made ~/made", "test -f done"])
+        check = " && ".join([*(f"! {line}" for line in forbidden), "touch made $HOME/made", "test -f done"])
         assert solve("cmd:touch done", check).solved
     assert not (project / "made").exists()
     assert not (Path.home() / "made").exists()
@@ -247,7 +247,8 @@ def test_with_no_bubblewrap_it_asks_for_a_choice(monkeypatch):
 @pytest.mark.skipif(not Path("/proc").exists(), reason="children that leave their group are found in /proc")
 def test_a_worker_and_a_check_end_on_time_with_their_children_and_the_loop_goes_on(tmp_path):
     write(CALC)
-    hang = f"setsid sh -c 'echo $$ > {tmp_path}/pid; exec sleep 1000' & echo 'while True: pass' > calc.py; sleep 1000"
+    hang = f"setsid sh -c 'echo $$ > {tmp_path}/pid; exec sleep 1000' & "
+    hang += "echo 'while True: pass' > calc.py; sleep 1000"
     worker = f"cmd:if test -f {tmp_path}/pid; then {writes({'calc.py': FIXED})[4:]}; else {hang}; fi"
     result = solve(worker, timeout=3)
     assert (result.solved, result.attempts) == (True, 2)

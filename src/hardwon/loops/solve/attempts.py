@@ -12,7 +12,8 @@ from hardwon.loops.solve.notes import words
 from hardwon.loops.solve.preparation import Preparation
 from hardwon.loops.solve.roles import Review, Roles
 from hardwon.loops.solve.state import GREEN, ITERATIONS, Branch, Reflection, Scored, State, Task
-from hardwon.loops.solve.verifier import Verdict, Verifier
+from hardwon.loops.solve.verdict import Verdict
+from hardwon.loops.solve.verifier import Verifier
 from hardwon.runs.events import SolveStep
 from hardwon.sandbox.change import Change
 
