@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from hardwon.api.asking import ask as ask
     from hardwon.api.evaluating import aevaluate as aevaluate
     from hardwon.api.evaluating import evaluate as evaluate
+    from hardwon.api.evolving import aevolve as aevolve
+    from hardwon.api.evolving import evolve as evolve
     from hardwon.api.learning import alearn as alearn
     from hardwon.api.learning import learn as learn
     from hardwon.api.refining import arefine as arefine
@@ -34,6 +36,7 @@ if TYPE_CHECKING:
     from hardwon.evaluation.cases.case import Case as Case
     from hardwon.evaluation.report import Answer as Answer
     from hardwon.evaluation.report import EvalReport as EvalReport
+    from hardwon.loops.evolve.result import Evolved as Evolved
     from hardwon.loops.learn.report import LearnReport as LearnReport
     from hardwon.loops.refine.result import Refined as Refined
     from hardwon.loops.solve.result import Solved as Solved
@@ -47,6 +50,7 @@ _HOMES = {
     "agents.agent": ["Reply"],
     "api.asking": ["aask", "ask"],
     "api.evaluating": ["aevaluate", "evaluate"],
+    "api.evolving": ["aevolve", "evolve"],
     "api.learning": ["alearn", "learn"],
     "api.refining": ["arefine", "refine"],
     "api.reflect_report": ["ReflectReport"],
@@ -58,6 +62,7 @@ _HOMES = {
     "core.usage": ["Usage"],
     "evaluation.cases.case": ["Case"],
     "evaluation.report": ["Answer", "EvalReport"],
+    "loops.evolve.result": ["Evolved"],
     "loops.learn.report": ["LearnReport"],
     "loops.refine.result": ["Refined"],
     "loops.solve.result": ["Solved"],

@@ -3,11 +3,10 @@
 import asyncio
 import contextlib
 import os
-import signal
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import Any, cast
 
 import acp
 from acp import schema
@@ -21,7 +20,8 @@ from hardwon.core.text import one_line, well_formed
 from hardwon.core.usage import Usage
 from hardwon.playbook.guidance import Guidance
 from hardwon.sandbox.copies import Copy
-from hardwon.sandbox.process import MAX_OUTPUT, Family, Finished, require_runnable
+from hardwon.sandbox.dialogue import dialogue
+from hardwon.sandbox.process import Finished, require_runnable
 
 
 class AcpAgent:
@@ -45,19 +45,8 @@ class AcpAgent:
     async def _turn(
         self, prompt: str, client: "_Client", cwd: Path | None, env: Mapping[str, str] | None
     ) -> Reply:
-        family, pipe = Family(env), asyncio.subprocess.PIPE
-        with tempfile.TemporaryFile() as log:
-            process = await asyncio.create_subprocess_shell(
-                self._command,
-                pipe,
-                pipe,
-                log,
-                MAX_OUTPUT,
-                cwd=cwd,
-                env=family.environment,
-                start_new_session=True,
-            )
-            connection = acp.connect_to_agent(cast(Any, client), process.stdin, process.stdout)
+        async with dialogue(self._command, cwd, env) as talk:
+            connection = acp.connect_to_agent(cast(Any, client), talk.stdin, talk.stdout)
             try:
                 async with asyncio.timeout(self._timeout):
                     return await _converse(connection, client, prompt)
@@ -68,22 +57,12 @@ class AcpAgent:
                     f"The agent reported an error: {one_line(mask(f'{error} {error.data or str()}'), 400)}"
                 ) from error
             except (ConnectionError, ValueError) as error:
-                raise await self._broken(process, log, started=client.started) from error
+                raise self._broken(await talk.ending(), started=client.started) from error
             finally:
-                with contextlib.suppress(ProcessLookupError, PermissionError):
-                    os.killpg(process.pid, signal.SIGKILL)
-                family.end()
                 with contextlib.suppress(ConnectionError):
                     await connection.close()
-                await process.wait()
 
-    async def _broken(
-        self, process: asyncio.subprocess.Process, log: IO[bytes], *, started: bool
-    ) -> Exception:
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(process.wait(), 1)
-        log.seek(max(0, log.seek(0, os.SEEK_END) - 20_000))
-        finished = Finished(process.returncode or 0, "", log.read().decode(errors="replace"))
+    def _broken(self, finished: Finished, *, started: bool) -> Exception:
         require_runnable(self._command, finished)
         how = finished.problem or "broke off"
         return (

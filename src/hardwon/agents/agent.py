@@ -22,6 +22,9 @@ class Reply:
 class AgentFailed(Exception):
     """The agent's own crash, timeout or cut-off reply. Unlike a fault, it scores 0."""
 
+    steps: Json = ()
+    """What it did before."""
+
 
 class Agent(Protocol):
     @property

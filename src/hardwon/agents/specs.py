@@ -25,8 +25,8 @@ def outside_agent(spec: object, timeout: float) -> Agent:
     if kind == "acp" and rest.strip():
         return _acp(rest, timeout)
     raise InputError(
-        f"Unknown agent {spec!r}. Give py:MODULE:NAME, cmd:COMMAND or acp:COMMAND, or leave --agent out to "
-        "use the model with --instructions."
+        f"Unknown agent {spec!r}. Give py:MODULE:NAME, cmd:COMMAND, acp:COMMAND or graph:FILE, or leave "
+        "--agent out to use the model with --instructions."
     )
 
 

@@ -32,19 +32,21 @@ class PreparedAsk:
         self._text = text
         session = self._session = Session("ask", {**options, "reuse": False})
         self._answering = Answering(session)
-        session.cast(self._answering.roles, ["agent"])
+        session.cast(self._answering.roles, self._answering.roles or ["agent"])
         self._guidance = session.playbook.recall(text) if lessons else Guidance()
 
     @property
     def outlook(self) -> Outlook:
-        calls, ids = len(self._answering.roles), self._guidance.ids
+        calls, ids = self._answering.calls, self._guidance.ids
         planned = f"Planned: {count(calls, 'model call')}, with {count(len(ids), 'lesson')}."
         return Outlook(calls, [*self._answering.describe(), planned], {"lessons": ids})
 
     async def run(self) -> Answer:
         inputs = {**self._answering.inputs, "the text": self._text, "the lessons": str(self._guidance)}
         async with self._session.open(inputs, self.outlook) as (run, models):
-            reply = await answer_once(run, self._answering.agent(models), self._text, self._guidance, inputs)
+            reply = await answer_once(
+                run, self._answering.recipe.build_agent(models), self._text, self._guidance, inputs
+            )
             if reply["error"] is None:
                 answer = Answer(run.id, reply["output"], self._guidance.ids, run.usage)
                 run.finish(asdict(answer))

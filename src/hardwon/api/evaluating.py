@@ -5,7 +5,7 @@ from typing import Unpack
 
 from hardwon.api.options import CaseOptions, Cases, cases_from, require_known
 from hardwon.api.session import Outlook, Session, blocking
-from hardwon.api.trial import Trial
+from hardwon.api.trial import Answering, Trial
 from hardwon.core.errors import BudgetExhausted, InputError
 from hardwon.core.text import count
 from hardwon.evaluation.cases.case import Split
@@ -43,7 +43,7 @@ class PreparedEval:
                 sizes = ", ".join(f"{number} {name}" for name, number in splits.sizes.items())
                 raise InputError(f"No case is in the split {split!r}. The splits hold: {sizes}.")
             self._cases = getattr(splits, split)
-        self._trial = Trial(session, self._cases)
+        self._trial = Trial(session, self._cases, Answering(session, source))
         # A copy, so that every case meets the same version whatever other processes do meanwhile.
         self._live = live_draft(shelf_of(session.playbook)) if lessons else None
 

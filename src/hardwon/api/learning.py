@@ -6,7 +6,7 @@ from typing import Literal, Unpack
 from hardwon.api.options import CaseOptions, Cases, cases_from, require_known
 from hardwon.api.session import Outlook, Session, blocking
 from hardwon.api.studying import Material, PreparedStudy
-from hardwon.api.trial import Trial
+from hardwon.api.trial import Answering, Trial
 from hardwon.core.data import Json
 from hardwon.core.errors import InputError
 from hardwon.loops.learn.job import Job
@@ -71,7 +71,7 @@ class PreparedLearn:
         self._commit = session.kept["commit"] = commit and session.kept.get("commit", True)
         session.setup.choose_score_afresh()
         cases = cases_from(source, options)
-        self._trial = Trial(session, cases, ROLES)
+        self._trial = Trial(session, cases, Answering(session, source), ROLES)
         memory = Memory(shelf_of(session.playbook), session.resumed.id if session.resumed else "")
         self._plan = make_plan(cases, self._method, memory.case_uses("learning"), self._trial.calls_per_case)
         self._with_examples = self._method.examples != "none" and any(c.expected is not None for c in cases)

@@ -37,7 +37,12 @@ class RunOptions(TypedDict, total=False):
     on_event: Handler | None
 
 
-class AgentOptions(RunOptions, total=False):
+class SandboxOptions(RunOptions, total=False):
+    sandbox: str | None
+    mount: Sequence[str]
+
+
+class AgentOptions(SandboxOptions, total=False):
     instructions: str | None
     agent: Any
     """A spec, a function, or a pydantic-ai `Agent`."""
@@ -51,6 +56,7 @@ class CaseOptions(AgentOptions, total=False):
     sheet: str | None
     encoding: str | None
     reuse: bool
+    cluster: str | None
 
 
 def require_known(options: Mapping[str, object], kind: type) -> None:

@@ -4,13 +4,15 @@ import contextlib
 from collections.abc import AsyncIterator, Callable, Collection, Coroutine, Mapping, Sequence
 from dataclasses import dataclass
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from pydantic import TypeAdapter
 
 from hardwon.api.setup import Setup, Untrusted
 from hardwon.core.data import Json
-from hardwon.core.errors import Fault
+from hardwon.core.errors import Fault, InputError
 from hardwon.core.tasks import run_to_end
 from hardwon.core.text import count
 from hardwon.models.cast import open_models
@@ -22,8 +24,12 @@ from hardwon.runs.budget import Limits
 from hardwon.runs.events import Caution, Notice, Planned
 from hardwon.runs.history import History
 from hardwon.runs.run import Run, RunRequest, open_run, require_resumable
+from hardwon.sandbox.cell import Sandbox
 from hardwon.state.settings import DEFAULT_MAX_CALLS, Settings
 from hardwon.state.trust import is_trusted, trust
+
+if TYPE_CHECKING:
+    from hardwon.evaluation.cluster.connection import Cluster
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -48,8 +54,8 @@ class Outlook:
 
 
 class Session:
-    def __init__(self, command: str, options: Mapping[str, Any], *, remembering: bool = True) -> None:
-        """Without `remembering`, nothing defaults to what the playbook was learned with."""
+    def __init__(self, command: str, options: Mapping[str, Any], *, remembering: bool | str = True) -> None:
+        """Defaults come from what the playbook was learned with, or from the run that `remembering` names."""
         self.command = command
         self._options = options
         self._settings = Settings()
@@ -60,7 +66,10 @@ class Session:
         self.database = shelf_of(self.playbook).database
         resume = options.get("resume")
         self.resumed = History(self.database).find(resume, command, self.playbook.name) if resume else None
-        learned_with = Memory(shelf_of(self.playbook)).setup() if remembering else {}
+        if isinstance(remembering, str):
+            learned_with = History(self.database).find(remembering).setup
+        else:
+            learned_with = Memory(shelf_of(self.playbook)).setup() if remembering else {}
         remembered = self.resumed.setup if self.resumed else learned_with
         self.setup = Setup(self._settings, options, self._trusted(remembered), resuming=bool(self.resumed))
         self.specs: dict[str, ModelSpec] = {}
@@ -72,9 +81,20 @@ class Session:
                 self.kept[name] = self.setting(name)
         self.seed: int | None = self.setting("seed")
         self.timeout: float = self.setting("timeout") or _DEFAULT_TIMEOUT
+        self.cluster: Cluster | None = None
+        self._cluster_address: str | None = None
 
     def setting(self, name: str) -> Any:
         return self._settings.get(name, self._options.get(name))
+
+    def sandbox(self, *hidden: Path) -> Sandbox:
+        private = [*filter(None, [self.playbook.state]), *hidden]
+        return Sandbox.choose(self.setting("sandbox"), self._options.get("mount") or (), private)
+
+    def use_any_cluster(self) -> None:
+        self._cluster_address = self.setting("cluster")
+        if self._cluster_address and not find_spec("distributed"):
+            raise InputError("--cluster needs the extra `cluster`: install Hardwon again as `.[cluster]`.")
 
     def cast(self, roles: Collection[str], known: Collection[str]) -> None:
         settings = self._options.get("model_settings") or {}
@@ -127,12 +147,20 @@ class Session:
         async with (
             open_run(self.database, request) as run,
             open_models(self.specs, run, timeout=self.timeout, seed=self.seed) as clients,
+            self._connected() as self.cluster,
         ):
             if self._state_may_be_downloaded():
                 with contextlib.suppress(Fault):  # With no home to write in, a later run asks instead.
                     trust(self._settings.project.default_state, request.setup)
             self._announce(run, outlook)
             yield run, clients
+
+    def _connected(self) -> "contextlib.AbstractAsyncContextManager[Cluster | None]":
+        if not self._cluster_address:
+            return contextlib.nullcontext()
+        from hardwon.evaluation.cluster.connection import connected
+
+        return connected(self._cluster_address)
 
     def _announce(self, run: Run, outlook: Outlook) -> None:
         run.emit(Planned(outlook.calls, "\n".join(outlook.lines)))

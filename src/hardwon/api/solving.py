@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from hardwon.agents.specs import outside_worker
-from hardwon.api.options import RunOptions, require_known
+from hardwon.api.options import SandboxOptions, require_known
 from hardwon.api.session import Outlook, Session, blocking
 from hardwon.api.setup import code_identity
 from hardwon.core.errors import InputError
@@ -19,15 +19,12 @@ from hardwon.loops.solve.result import Solved
 from hardwon.loops.solve.roles import ROLES
 from hardwon.loops.solve.state import ITERATIONS, Difficulty
 from hardwon.playbook.guidance import Guidance
-from hardwon.sandbox.cell import Sandbox
 from hardwon.state.project import Project
 
 _LONGEST_TASK = 100_000
 
 
-class SolveOptions(RunOptions, total=False):
-    sandbox: str | None
-    mount: Sequence[str]
+class SolveOptions(SandboxOptions, total=False):
     lessons: bool
 
 
@@ -84,9 +81,7 @@ class PreparedSolve:
             check=check,
             root=root,
             within=within,
-            sandbox=Sandbox.choose(
-                session.setting("sandbox"), options.get("mount") or (), session.playbook.state
-            ),
+            sandbox=session.sandbox(),
             worker=outside_worker(self._worker, session.timeout) if self._worker else None,
             difficulty=difficulty,
             protect=[protect] if isinstance(protect, str) else list(protect),

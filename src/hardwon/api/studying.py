@@ -8,7 +8,7 @@ from pathlib import Path
 
 from hardwon.api.options import CaseOptions, Cases, cases_from, require_known
 from hardwon.api.session import Outlook, Session
-from hardwon.api.trial import Trial
+from hardwon.api.trial import Answering, Trial
 from hardwon.core.data import Json
 from hardwon.core.errors import InputError
 from hardwon.core.insight import Insight
@@ -63,7 +63,7 @@ class PreparedStudy:
             session.cast(roles, ROLES)
         else:
             session.setup.choose_score_afresh()
-            self._trial = Trial(session, self._cases, roles)
+            self._trial = Trial(session, self._cases, Answering(session, validate), roles)
         self._reviewer = str(session.specs.get("reflector", ""))
         run = session.resumed.id if session.resumed else ""
         self._insights = unstudied(self._all, shelf_of(session.playbook), run, self._reviewer)

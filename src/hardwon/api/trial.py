@@ -1,18 +1,21 @@
-"""An agent, a scorer and cases: what `evaluate` and `learn` both put together."""
+"""An agent, a scorer and cases: what `evaluate`, `learn` and `evolve` put together."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
 
-from hardwon.agents.agent import Agent
-from hardwon.agents.model import ModelAgent
+from hardwon.agents.graph.check import Plan, checked
+from hardwon.agents.graph.design import load_design
 from hardwon.agents.specs import outside_agent
 from hardwon.api.session import Session
 from hardwon.api.setup import code_identity
 from hardwon.core.data import Json
 from hardwon.core.masking import mask
-from hardwon.core.text import one_line
+from hardwon.core.text import count, one_line
+from hardwon.evaluation.bench import Bench, Recipe
 from hardwon.evaluation.cases.case import Case
 from hardwon.evaluation.runner import Runner
-from hardwon.evaluation.scorers import build_scorer, choose_scorer, needs_judge
+from hardwon.evaluation.scorers import choose_scorer, needs_judge
 from hardwon.models.client import ModelClient
 from hardwon.runs.run import Run
 
@@ -20,42 +23,58 @@ _HOSTED_JOBS = 8
 
 
 class Answering:
-    """The session's agent: the user's own program, or else the model with its instructions."""
+    """The session's agent: a graph, the user's own program, or else the model with its instructions."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, source: object = None, plan: Plan | None = None) -> None:
+        """`source` is where the cases come from. A `plan` is a search's, and any design may follow it."""
         self._session = session
-        self._instructions = session.setup.instructions
-        spec = session.setup.agent
-        self.outside = None if spec is None else outside_agent(spec, session.timeout)
-        self.roles = [] if self.outside else ["agent"]
+        instructions, spec = session.setup.instructions, plan or session.setup.agent
+        if isinstance(spec, str) and spec.startswith("graph:"):
+            spec = checked(load_design(spec.removeprefix("graph:")))
+        self.plan = spec if isinstance(spec, Plan) else None
+        self.outside = None if spec is None or self.plan else outside_agent(spec, session.timeout)
+        self.roles = self.plan.roles if self.plan else [] if self.outside else ["agent"]
+        self.calls = self.plan.calls if self.plan else len(self.roles)
+        answers = [Path(source)] if isinstance(source, str | Path) else []
+        sandbox = session.sandbox(*answers) if plan or (self.plan and self.plan.runs_code) else None
+        self.recipe = Recipe(spec, instructions, session.timeout, session.seed, sandbox)
 
     @property
     def inputs(self) -> dict[str, Json]:
-        return {"the instructions": self._instructions, "the agent": code_identity(self._session.setup.agent)}
+        agent = self.plan.design.id if self.plan else code_identity(self.recipe.agent)
+        return {"the instructions": self.recipe.instructions, "the agent": agent}
 
     def describe(self) -> list[str]:
         models = self._session.describe_models()
+        if self.plan:
+            return [
+                f"Agent: the graph {self.plan.design.name}, up to {count(self.calls, 'call')} a case.",
+                *models,
+            ]
         if self.outside is None:
             return models
         name = mask(self._session.setup.to_json()["agent"])
         return [f"Agent: {name} (what it spends is counted only if it reports it).", *models]
 
-    def agent(self, models: Mapping[str, ModelClient]) -> Agent:
-        return self.outside or ModelAgent(models["agent"], self._instructions, self._session.seed)
-
 
 class Trial:
-    def __init__(self, session: Session, cases: Sequence[Case], more_roles: Collection[str] = ()) -> None:
+    def __init__(
+        self, session: Session, cases: Sequence[Case], answering: Answering, more_roles: Collection[str] = ()
+    ) -> None:
         self._session = session
         self._cases = cases
-        self.answering = Answering(session)
+        self.answering = answering
         self._by_default = session.setup.score is None
         session.setup.score = choose_scorer(session.setup.score, cases)
-        self._judged = needs_judge(session.setup.score)
-        self._scorer = None if self._judged else build_scorer(session.setup.score, None, session.timeout)
-        roles = [*self.answering.roles, *(["judge"] if self._judged else [])]
-        self.calls_per_case = len(roles)
-        session.cast([*roles, *more_roles], ["agent", "judge", *more_roles])
+        self._recipe = replace(answering.recipe, score=session.setup.score)
+        judging = ["judge"] if needs_judge(session.setup.score) else []
+        if not judging:
+            self._recipe.build_scorer({})  # One that cannot be imported is refused now.
+        self.calls_per_case = answering.calls + len(judging)
+        self._roles = [*answering.roles, *judging]
+        known = dict.fromkeys(["agent", *answering.roles, "judge", *more_roles])
+        session.cast([*self._roles, *more_roles], known)
+        session.use_any_cluster()
         self.scorer_name: str = session.setup.to_json()["score"]
 
     @property
@@ -73,11 +92,19 @@ class Trial:
         why = " (the default for these expected values; change it with --score)" if self._by_default else ""
         return [*self.answering.describe(), f"Scorer: {one_line(mask(self.scorer_name), 100)}{why}."]
 
-    def runner(self, run: Run, models: Mapping[str, ModelClient]) -> Runner:
+    def runner(self, run: Run, models: Mapping[str, ModelClient], plan: Plan | None = None) -> Runner:
         session = self._session
-        scorer = self._scorer or build_scorer(session.setup.score, models["judge"], session.timeout)
+        recipe = replace(self._recipe, agent=plan) if plan else self._recipe
         # An outside agent may have side effects, and the embedded model answers one request at a time.
         embedded = not self.answering.outside and session.specs["agent"].provider == "local"
         jobs = session.setting("jobs") or (1 if self.answering.outside or embedded else _HOSTED_JOBS)
+        if session.cluster:
+            from hardwon.evaluation.cluster.bench import ClusterBench
+
+            jobs = session.setting("jobs") or session.cluster.threads
+            needed = {role: models[role] for role in self._roles}
+            bench: Bench = ClusterBench(run, recipe, needed, session.cluster, jobs)
+        else:
+            bench = Bench(run, recipe, models)
         # The embedded model cannot change during a run, and alternating prompts would empty its cache.
-        return Runner(run, self.answering.agent(models), scorer, jobs, interleave=not embedded)
+        return Runner(bench, jobs, interleave=not embedded)

@@ -19,6 +19,8 @@ _COMMANDS = (
     "solve",
     "reflect",
     "transcripts",
+    "evolve",
+    "propose",
     "playbook",
     "runs",
     "status",

@@ -5,20 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from hardwon.cli.held_out import say_verdict
 from hardwon.cli.options import agent_options, case_options, run_options
-from hardwon.cli.output import brief, for_this_playbook, points, say, say_json, tell
+from hardwon.cli.output import for_this_playbook, say, say_json, tell
 from hardwon.core.errors import BudgetExhausted
 from hardwon.core.text import count
 
 if TYPE_CHECKING:
-    from hardwon.loops.learn.report import HeldOut, LearnReport
-
-_WORSE_SHOWN = 10
-_MEANING = {
-    "better": "the whole interval is above zero",
-    "worse": "the whole interval is below zero",
-    "undecided": "no gain was shown",
-}
+    from hardwon.loops.learn.report import LearnReport
 
 
 @click.command("learn", short_help="Learn from an agent's failures, and test the gain.")
@@ -69,9 +63,7 @@ def command(
 
 def _say_report(report: "LearnReport") -> None:
     say()
-    if report.test:
-        _say_test(report.test)
-    say(f"Verdict: {report.verdict} ({_MEANING[report.verdict] if report.test else 'nothing was tested'}).")
+    say_verdict(report.verdict, report.test)
     changes = f"{len(report.added)} added, {len(report.edited)} edited, {len(report.removed)} removed"
     live = "live" if report.committed else "none live"
     say(f"Lessons: {changes}; {live}. {report.rejected} rejected on the way.")
@@ -83,25 +75,3 @@ def _say_report(report: "LearnReport") -> None:
         say(f"Stopped: {report.stopped}")
     say(f"Spent:   {report.usage}.")
     say(f"Next:    {for_this_playbook(report.next)}")
-
-
-def _say_test(test: "HeldOut") -> None:
-    if test.regressions:
-        say(f"{count(len(test.regressions), 'case')} got worse:")
-        for case in test.regressions[:_WORSE_SHOWN]:
-            say(f"  {brief(case.input)}")
-            was, now = brief(case.output_before, 60), brief(case.output_after, 60)
-            say(f"    was {was} ({case.before:.2g}), now {now} ({case.after:.2g})")
-        if len(test.regressions) > _WORSE_SHOWN:
-            say("  --json lists them all.")
-        say()
-    reused = f", in their use number {test.uses}" if test.uses > 1 else ", used for the first time"
-    related = f" ({test.independent} independent)" if test.independent != test.n else ""
-    say(f"On {count(test.n, 'test case')}{related} that it never learned from{reused}:")
-    say(f"  before  {test.before:6.1%}")
-    say(f"  after   {test.after:6.1%}   {test.improved} better, {len(test.regressions)} worse")
-    interval = f"95% interval {points(test.low)} to {points(test.high)}"
-    say(f"  gain    {points(test.after - test.before):>5} points ({interval})")
-    if test.errors_before or test.errors_after:
-        say(f"  The agent gave no answer to {test.errors_before} before and {test.errors_after} after.")
-    say()

@@ -46,13 +46,25 @@ store_options = _together(
     json_option,
 )
 
+sandbox_options = _together(
+    click.option(
+        "--sandbox", metavar="KIND", help="bubblewrap, none, or a command prefix. [default: bubblewrap]"
+    ),
+    click.option("--mount", metavar="PATH", multiple=True, help="One more path that the sandbox may read."),
+)
+
+instructions_option = click.option(
+    "--instructions", metavar="TEXT", callback=read_long_text, help="Text, @FILE, or - for stdin."
+)
+
 agent_options = _together(
+    instructions_option,
     click.option(
-        "--instructions", metavar="TEXT", callback=read_long_text, help="Text, @FILE, or - for stdin."
+        "--agent",
+        metavar="SPEC",
+        help="py:MODULE:NAME, cmd:COMMAND, acp:COMMAND or graph:FILE. [default: the model]",
     ),
-    click.option(
-        "--agent", metavar="SPEC", help="py:MODULE:NAME, cmd:COMMAND or acp:COMMAND. [default: the model]"
-    ),
+    sandbox_options,
 )
 
 case_options = _together(
@@ -70,13 +82,14 @@ case_options = _together(
     click.option(
         "--reuse/--no-reuse", default=True, help="Reuse earlier runs' answers where nothing changed."
     ),
+    click.option("--cluster", metavar="ADDRESS", help="Run the cases on the workers of this Dask scheduler."),
 )
 
-sandbox_options = _together(
-    click.option(
-        "--sandbox", metavar="KIND", help="bubblewrap, none, or a command prefix. [default: bubblewrap]"
-    ),
-    click.option("--mount", metavar="PATH", multiple=True, help="One more path that the sandbox may read."),
+parent_option = click.option(
+    "--parent",
+    type=click.Choice(["best", "last"]),
+    default="best",
+    help="The design to change. [default: best]",
 )
 
 

@@ -1,20 +1,19 @@
 """Running an agent over cases, in parallel, and never twice for the same thing."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from hardwon.agents.agent import Agent, AgentFailed
-from hardwon.agents.metered import metered_answer
+from hardwon.agents.agent import Agent
 from hardwon.core.data import Input, Json, as_text, digest
 from hardwon.core.episode import Episode
 from hardwon.core.errors import BudgetExhausted, Fault
-from hardwon.core.masking import mask, mask_data
+from hardwon.core.masking import mask
 from hardwon.core.tasks import parallel_map
 from hardwon.core.text import one_line
+from hardwon.evaluation.bench import Bench, answered
 from hardwon.evaluation.cases.case import Case
-from hardwon.evaluation.scorers import Scorer
 from hardwon.playbook.guidance import Guidance
 from hardwon.runs.events import CaseScored, Caution
 from hardwon.runs.run import Run
@@ -41,14 +40,15 @@ class _Attempt:
 
 
 class Runner:
-    def __init__(self, run: Run, agent: Agent, scorer: Scorer, jobs: int, *, interleave: bool) -> None:
+    def __init__(self, bench: Bench, jobs: int, *, interleave: bool) -> None:
         """`interleave` is for any agent that could change while it is being compared."""
-        self._run = run
-        self._agent = agent
-        self._scorer = scorer
+        self._run = bench.run
+        self._bench = bench
         self._jobs = jobs
         self._interleave = interleave
         self._outcomes: dict[str, dict[str, Json]] = {}
+        self.reusing = True
+        """Whether an earlier run's answers will do."""
         self.first_error: str | None = None
         self.answered = 0
         """How often the agent gave an output at all."""
@@ -94,9 +94,15 @@ class Runner:
         await parallel_map(work, distinct, self._jobs, drain_on=BudgetExhausted)
 
     async def _outcome(self, attempt: _Attempt) -> dict[str, Json]:
-        case = attempt.case
+        case, bench, scored = attempt.case, self._bench, None
+
+        async def answering() -> Json:
+            nonlocal scored
+            answer, scored = await bench.answer(case, attempt.guidance)
+            return answer
+
         try:
-            answer = await answer_once(self._run, self._agent, case.input, attempt.guidance, attempt.seen)
+            answer = await _once(self._run, bench.agent, attempt.seen, answering, self.reusing)
         except Fault as fault:
             raise Fault(f'{fault} The case was "{one_line(mask(as_text(case.input)), 60)}".') from fault
         if error := answer["error"]:
@@ -107,11 +113,10 @@ class Runner:
         self.answered += 1
 
         async def score() -> Json:
-            value, feedback = await self._scorer.score(case, answer["output"])
-            return {"score": value, "feedback": mask(feedback)}
+            return scored or await bench.score(case, answer["output"])
 
         identity = ["score", attempt.key, answer["output"]]
-        return answer | dict(await self._run.once(identity, score, share=self._scorer.identity))
+        return answer | dict(await self._run.once(identity, score, share=bench.scorer.identity))
 
     def _episode(self, attempt: _Attempt) -> Episode:
         outcome, case = self._outcomes[attempt.key], attempt.case
@@ -131,14 +136,13 @@ def _attempts(cases: Sequence[Case], recall: Recall) -> list[_Attempt]:
 async def answer_once(
     run: Run, agent: Agent, input: Input, guidance: Guidance, seen: Json
 ) -> dict[str, Json]:
-    """The agent's `output`, `steps` and `error`, journalled apart from the score that follows."""
+    """One answer, with no score."""
+    return await _once(run, agent, seen, lambda: answered(run, agent, input, guidance), True)
 
-    async def answer() -> Json:
-        try:
-            reply = await metered_answer(run, "agent", agent, input, guidance)
-        except AgentFailed as failure:
-            return {"output": None, "steps": [], "error": str(failure)}
-        return {"output": reply.output, "steps": mask_data(reply.steps), "error": None}
 
+async def _once(
+    run: Run, agent: Agent, seen: Json, answer: Callable[[], Awaitable[Json]], reusing: bool
+) -> dict[str, Json]:
+    """An answer is journalled apart from the score that follows."""
     run.unmetered |= agent.identity is None
-    return dict(await run.once(["answer", seen], answer, share=agent.identity))
+    return dict(await run.once(["answer", seen], answer, share=agent.identity if reusing else None))

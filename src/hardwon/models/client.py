@@ -2,15 +2,15 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from hardwon.core.data import Json
+from hardwon.core.data import Json, digest
 from hardwon.core.errors import Fault, UnusableReply
-from hardwon.core.text import clip, well_formed
+from hardwon.core.text import clip, estimate_tokens, well_formed
 from hardwon.models.exchange import Prompt, Request, Tool, ToolCall, Turn
 from hardwon.models.line import Line
 from hardwon.models.replies import final_object, without_thinking
@@ -21,6 +21,23 @@ Typed = TypeVar("Typed", bound=BaseModel)
 
 ATTEMPTS = 3
 """How often one question is asked before its replies count as unusable."""
+
+
+@dataclass(frozen=True)
+class Sampling:
+    temperature: float | None = 0.0
+    reply_limit: int | None = None
+    stop: tuple[str, ...] = ()
+    draw: str = ""
+    """Tells samples of one prompt apart, in the journal and under a fixed seed."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    text: str
+    tokens: int
+    problem: str | None = None
+    """Why there is no text."""
 
 
 class ModelClient:
@@ -36,17 +53,35 @@ class ModelClient:
 
     async def text(self, prompt: Prompt, *, temperature: float | None = 0.0) -> str:
         """The reply without its thinking. Raises `UnusableReply` if it was cut off."""
-        request = self._request(prompt, temperature)
+        sample = await self.sample(prompt, Sampling(temperature))
+        if sample.problem:
+            raise UnusableReply(sample.problem)
+        return sample.text
+
+    async def sample(self, prompt: Prompt, sampling: Sampling) -> Sample:
+        request = replace(
+            self._request(prompt, sampling.temperature), stop=tuple(filter(None, sampling.stop))
+        )
+        request = replace(
+            request, reply_limit=min(request.reply_limit, sampling.reply_limit or request.reply_limit)
+        )
+        if sampling.draw and request.seed is not None:
+            request = replace(request, seed=int(digest(request.seed, sampling.draw)[:7], 16))
 
         async def ask() -> Json:
             for _ in range(ATTEMPTS):
                 reply = await self._ask(request)
                 # Hosted servers send empty replies when they are in trouble. Ours sends the model's own.
-                if reply["text"].strip() or reply["unfinished"] or self.spec.provider == "local":
+                trusted = self.spec.provider == "local" or request.stop
+                if reply["text"].strip() or reply["unfinished"] or trusted:
                     return reply
             raise Fault(f"The model {self.spec} sent an empty reply {ATTEMPTS} times.")
 
-        return _answer(await self._run.once([self.role, asdict(request)], ask))
+        reply = await self._run.once([self.role, asdict(request), sampling.draw], ask)
+        try:
+            return Sample(_answer(reply, request.stop), reply["tokens"])
+        except UnusableReply as error:
+            return Sample("", reply["tokens"], str(error))
 
     async def typed(self, prompt: Prompt, reply_type: type[Typed], *, items: int | None = None) -> Typed:
         """A validated reply. An invalid one is asked for again, with the error.
@@ -80,6 +115,7 @@ class ModelClient:
     async def _ask(self, request: Request) -> dict[str, Json]:
         response = await self._line.send(self.role, request)
         reply: dict[str, Json] = {"text": well_formed(response.text), "unfinished": response.unfinished}
+        reply["tokens"] = response.usage.tokens or estimate_tokens(request.prompt.text + response.text)
         if response.calls:
             reply |= {"calls": list(map(asdict, response.calls)), "original": response.original}
         return reply
@@ -95,7 +131,11 @@ def parse_typed(text: str, reply_type: type[Typed]) -> Typed:
         raise UnusableReply(f"it does not fit the schema ({describe_problems(error)})") from None
 
 
-def _answer(reply: dict[str, Json]) -> str:
+def _answer(reply: dict[str, Json], stop: Sequence[str] = ()) -> str:
+    """Not every model takes `stop`, so the text is cut here too."""
+    text = without_thinking(reply["text"]) if stop else ""
+    if ends := [at for at in map(text.find, stop) if at >= 0]:
+        return text[: min(ends)].strip()
     if reply["unfinished"]:
         raise UnusableReply(reply["unfinished"])
     return without_thinking(reply["text"])

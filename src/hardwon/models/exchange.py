@@ -55,6 +55,7 @@ class Request:
     seed: int | None = None
     schema: dict[str, Json] | None = None
     tools: tuple[Tool, ...] = ()
+    stop: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

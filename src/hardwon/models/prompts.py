@@ -32,7 +32,18 @@ def fence(value: Json, tag: str) -> str:
     return f"<{tag}>\n{text}\n</{tag}>"
 
 
-_environment = jinja2.Environment(undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+def _source(name: str) -> str:
+    """`PACKAGE/ROLE` names the file `prompts/ROLE.jinja` of a package, also in an `import`."""
+    package, _, role = name.partition("/")
+    return (resources.files(package) / "prompts" / f"{role}.jinja").read_text("utf-8")
+
+
+_environment = jinja2.Environment(
+    loader=jinja2.FunctionLoader(_source),
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
 _environment.filters.update(quote=quote, verbatim=verbatim, fence=fence)
 
 
@@ -55,6 +66,5 @@ class PromptFile:
 
 @cache
 def load_prompt(package: str, role: str) -> PromptFile:
-    """The file `prompts/ROLE.jinja` of a package."""
-    source = (resources.files(package) / "prompts" / f"{role}.jinja").read_text("utf-8")
+    source = _source(f"{package}/{role}")
     return PromptFile(_environment.from_string(source), digest(source))

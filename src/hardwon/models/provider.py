@@ -25,7 +25,12 @@ from hardwon.models.specs import MOVABLE, ModelSpec
 Typing = Literal["native", "tool", "prompted"]
 
 _UNFINISHED = {"length": "it was cut off at the reply limit", "content_filter": "a content filter stopped it"}
-_SAMPLING: dict[str, Quirk] = {"temperature": "no temperature", "top_p": "no top_p", "seed": "no seed"}
+_SAMPLING: dict[str, Quirk] = {
+    "temperature": "no temperature",
+    "top_p": "no top_p",
+    "seed": "no seed",
+    "stop_sequences": "no stop",
+}
 _SMALLEST_CEILING = 512
 # A `dict` field. Strict schemas cannot describe one, and would force it to be empty.
 _OPEN_OBJECT = re.compile(r'"additionalProperties": (?!false)')
@@ -116,6 +121,7 @@ class ProviderBackend:
             "temperature": request.temperature if spec.temperature is None else spec.temperature,
             "top_p": spec.top_p,
             "seed": request.seed,
+            "stop_sequences": list(request.stop) or None,
         }
         settings = {
             **{name: value for name, value in sampling.items() if _SAMPLING[name] not in self._quirks.known},

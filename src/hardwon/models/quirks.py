@@ -5,13 +5,16 @@ from typing import Literal
 
 from hardwon.state.database import Database
 
-Quirk = Literal["no temperature", "no top_p", "no seed", "other limit name", "no schema", "no tools"]
+Quirk = Literal[
+    "no temperature", "no top_p", "no seed", "no stop", "other limit name", "no schema", "no tools"
+]
 
 _COMPLAINTS: dict[Quirk, str] = {
     "other limit name": r"max_(completion_)?tokens",
     "no temperature": r"temperature",
     "no top_p": r"top_p",
     "no seed": r"\bseed\b",
+    "no stop": r"\bstop(_sequences)?\b",
     "no schema": r"response_format|json_schema|structured output|output_config|output_format|grammar",
     "no tools": r"\btools?\b|tool_choice|function.call",
 }

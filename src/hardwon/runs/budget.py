@@ -1,6 +1,7 @@
 """One budget per run, shared by parallel work and reserved before each call."""
 
 import asyncio
+import math
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
@@ -52,19 +53,31 @@ class Budget:
         """
         while limit := self._passed_by(worst_case(reply_limit)):
             if self._held:
-                self._settled.clear()
-                await self._settled.wait()
+                await self._until_one_settles()
             elif reply_limit > _SHORTEST_REPLY:
                 reply_limit = max(_SHORTEST_REPLY, reply_limit * 3 // 4)
             else:
                 raise self.exhausted(limit)
-        hold = worst_case(reply_limit)
-        self._held.append(hold)
-        try:
+        with self._holding(worst_case(reply_limit)):
             yield reply_limit
-        finally:
-            self._held.remove(hold)
-            self._settled.set()
+
+    @asynccontextmanager
+    async def set_aside(self, share: float) -> AsyncIterator[Limits]:
+        """Hold a share of what is left, for work that keeps to the yielded limits somewhere else."""
+        while True:
+            left = self.left()
+            part = replace(
+                left,
+                calls=left.calls and math.ceil(left.calls * share),
+                tokens=left.tokens and math.ceil(left.tokens * share),
+                cost=left.cost and left.cost * share,
+            )
+            hold = Usage(part.calls or 0, part.tokens or 0, 0, part.cost)
+            if not self._held or not self._passed_by(hold):
+                break
+            await self._until_one_settles()
+        with self._holding(hold):
+            yield part
 
     def spend(self, usage: Usage) -> None:
         self._add(usage)
@@ -129,6 +142,19 @@ class Budget:
         allowed = getattr(self.limits, limit)
         how = "reached" if self._usable is self.limits else "had only its reserve left of"
         return BudgetExhausted(f"The budget ran out: the run {how} --max-{limit} {allowed:.10g}.")
+
+    @contextmanager
+    def _holding(self, hold: Usage) -> Iterator[None]:
+        self._held.append(hold)
+        try:
+            yield
+        finally:
+            self._held.remove(hold)
+            self._settled.set()
+
+    async def _until_one_settles(self) -> None:
+        self._settled.clear()
+        await self._settled.wait()
 
     def _add(self, usage: Usage) -> None:
         self.spent += usage

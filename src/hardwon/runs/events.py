@@ -180,6 +180,20 @@ class SolveStep(Event):
 
 
 @dataclass(frozen=True)
+class SearchStep(Event):
+    """One line of a search's timeline."""
+
+    kind = "search_step"
+    iter_id: str
+    phase: str
+    """propose, implement, commit or skip."""
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.iter_id} {self.phase}: {one_line(mask(self.text), 300)}"
+
+
+@dataclass(frozen=True)
 class RoundEnded(Event):
     kind = "round_ended"
     iteration: int

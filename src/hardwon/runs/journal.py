@@ -2,7 +2,8 @@
 
 import json
 from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 
 from hardwon.core.data import Json, digest
@@ -37,7 +38,7 @@ class Journal:
         name = f"{_enclosing_step.get()}/{digest(identity)}"
         self._repeats[name] += 1
         key = f"{name}.{self._repeats[name]}"
-        stored = self._database.value("SELECT value FROM journal WHERE run = ? AND key = ?", self._run, key)
+        stored = self._stored(key)
         if stored is None:
             shared_key = digest(self._playbook, share, identity) if share else None
             if stored := self._from_earlier_run(shared_key):
@@ -49,11 +50,28 @@ class Journal:
         # Always through JSON, so that a fresh result is exactly what its replay will be.
         return json.loads(stored)
 
+    def recorded(self, identity: Json) -> Json:
+        """The result of a step's first turn, or None if it has not been done."""
+        key = f"{_enclosing_step.get()}/{digest(identity)}.1"
+        return json.loads(self._stored(key) or "null")
+
+    @contextmanager
+    def within(self, identity: Json) -> Iterator[None]:
+        """The steps inside are told apart from all others, so that a resumed run may leave others out."""
+        token = _enclosing_step.set(f"{_enclosing_step.get()}/{digest(identity)}")
+        try:
+            yield
+        finally:
+            _enclosing_step.reset(token)
+
     def forget(self, step: str = "") -> None:
         """Drop the steps inside `step`; by default, all of this run's."""
         self._database.write(
             "DELETE FROM journal WHERE run = ? AND key BETWEEN ? AND ?", self._run, f"{step}/", f"{step}/~"
         )
+
+    def _stored(self, key: str) -> Json:
+        return self._database.value("SELECT value FROM journal WHERE run = ? AND key = ?", self._run, key)
 
     def _from_earlier_run(self, shared_key: str | None) -> str | None:
         if shared_key is None or not self._reuse:

@@ -41,9 +41,9 @@ class RunRequest:
 
 
 class Run:
-    def __init__(self, database: Database, request: RunRequest) -> None:
+    def __init__(self, database: Database, request: RunRequest, id: str | None = None) -> None:
         earlier = request.resume
-        self.id = (
+        self.id = id or (
             earlier.id if earlier else f"{time.strftime('%Y%m%d', time.gmtime())}-{secrets.token_hex(5)}"
         )
         self.database = database

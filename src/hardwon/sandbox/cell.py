@@ -12,12 +12,14 @@ from pathlib import Path
 from hardwon.core.errors import InputError
 from hardwon.core.text import one_line
 from hardwon.sandbox.copies import Copy
-from hardwon.sandbox.mounts import SYSTEM, outermost, readable
+from hardwon.sandbox.mounts import SYSTEM, interpreter, outermost, readable
 from hardwon.sandbox.process import Finished, run_command
 
 MEMORY = 4 * 2**30
 LARGEST_FILE = 2 * 2**30
 
+# The data limit, unlike that on address space, lets Node, Go and Java reserve what they never use.
+_LIMITS = f"ulimit -d {MEMORY >> 10} 2>/dev/null; ulimit -f {LARGEST_FILE >> 9} 2>/dev/null; "
 _ISOLATION = ("--unshare-all", "--die-with-parent", "--cap-drop", "ALL")
 _PASSED = re.compile(
     r"PATH|HOME|USER|LANG|LANGUAGE|LC_\w+|TZ|TERM|CI|VIRTUAL_ENV|CONDA_PREFIX|PYENV_(?:ROOT|VERSION)|PYTHONPATH"
@@ -45,7 +47,7 @@ class Sandbox:
     hidden: Sequence[Path] = ()
 
     @classmethod
-    def choose(cls, kind: str | None, mounts: Sequence[str] = (), state: Path | None = None) -> "Sandbox":
+    def choose(cls, kind: str | None, mounts: Sequence[str] = (), hidden: Sequence[Path] = ()) -> "Sandbox":
         """A sandbox that cannot start is refused here, so that it never passes for a failing check."""
         kind = "bubblewrap" if kind in (None, "", "bwrap", "auto") else str(kind).strip()
         if kind == "bubblewrap":
@@ -57,7 +59,7 @@ class Sandbox:
         paths = [Path(mount).expanduser().absolute() for mount in mounts]
         if missing := [path for path in paths if not path.exists()]:
             raise InputError(f"--mount {missing[0]} does not exist.")
-        return cls(kind, paths, [state.resolve()] if state else [])
+        return cls(kind, paths, [path.resolve() for path in hidden])
 
     @property
     def mounts_the_original(self) -> bool:
@@ -76,37 +78,54 @@ class Sandbox:
         return finished
 
     def command_line(self, command: str, copy: Copy) -> tuple[str, Mapping[str, str]]:
-        # The data limit, unlike that on address space, lets Node, Go and Java reserve what they never use.
-        limits = f"ulimit -d {MEMORY >> 10} 2>/dev/null; ulimit -f {LARGEST_FILE >> 9} 2>/dev/null; "
-        if self.kind == "bubblewrap":
-            passed = {name: value for name, value in os.environ.items() if _PASSED.fullmatch(name)}
-            return f"exec {shlex.join([*self._bubblewrap(copy), '/bin/sh', '-c', limits + command])}", passed
-        prefix = "" if self.kind == "none" else self.kind.replace("{dir}", shlex.quote(str(copy.path)))
-        environment = {name: value for name, value in copy.environment().items() if not _SECRET.search(name)}
-        script = f"cd {shlex.quote(str(copy.cwd))} || exit; {limits}{copy.here(command)}"
-        return f"{prefix} sh -c {shlex.quote(script)}", environment
-
-    def _bubblewrap(self, copy: Copy) -> list[str]:
         """The copy stands at the project's own path, so editable installs and scripts run the copy's code."""
-        root, home = copy.original.root, Path.home()
+        if self.kind != "bubblewrap":
+            return self._prefixed(copy.here(command), copy.path, copy.cwd, copy.environment())
+        root = copy.original.root
+        words = ["--bind", str(copy.path), str(root)]
+        for folder in (root / name for name in copy.original.borrowed):
+            words += ["--ro-bind-try", str(folder), str(folder)]
+            caches = [folder / name for name in _TOOL_CACHES if (folder / name).is_dir()]
+            words += [word for cache in caches for word in ("--tmpfs", str(cache))]
+        return self._wrapped(command, words, root / copy.within)
+
+    def command_in(self, folder: Path, command: str) -> tuple[str, Mapping[str, str]]:
+        """For Python code that needs no project: only a folder of its own, and our interpreter."""
+        if self.kind != "bubblewrap":
+            return self._prefixed(command, folder, folder, _passed())
+        python = interpreter()
+        # The project may lie in a folder of the system, such as /usr/src/app.
+        around = [] if any(path.is_relative_to(Path.cwd()) for path in map(Path, SYSTEM)) else [Path.cwd()]
+        shown = replace(self, mounts=outermost([*python, *self.mounts]))
+        return shown._wrapped(command, ["--bind", str(folder), str(folder)], folder, around)
+
+    def _prefixed(
+        self, command: str, folder: Path, cwd: Path, variables: Mapping[str, str]
+    ) -> tuple[str, Mapping[str, str]]:
+        prefix = "" if self.kind == "none" else self.kind.replace("{dir}", shlex.quote(str(folder)))
+        script = f"cd {shlex.quote(str(cwd))} || exit; {_LIMITS}{command}"
+        return f"{prefix} sh -c {shlex.quote(script)}", {
+            n: v for n, v in variables.items() if not _SECRET.search(n)
+        }
+
+    def _wrapped(
+        self, command: str, writable: Sequence[str], cwd: Path, emptied: Sequence[Path] = ()
+    ) -> tuple[str, Mapping[str, str]]:
         words = ["bwrap", *_ISOLATION, *_system(), "--tmpfs", "/tmp"]
-        words += ["--tmpfs", str(home)] if home != Path("/") else []
+        for folder in outermost({Path.home(), *emptied} - {Path("/")}):
+            words += ["--tmpfs", str(folder)]
         for path in self.mounts:
             words += ["--ro-bind-try", str(path), str(path)]
         for path in [*map(Path, _PRIVATE), *self.hidden]:
             shown = any(path.is_relative_to(folder) for folder in [*map(Path, SYSTEM), *self.mounts])
             if shown and os.access(path, os.R_OK):
                 words += ["--tmpfs", str(path)] if path.is_dir() else ["--ro-bind", os.devnull, str(path)]
-        words += ["--bind", str(copy.path), str(root)]
-        for folder in (root / name for name in copy.original.borrowed):
-            words += ["--ro-bind-try", str(folder), str(folder)]
-            words += [
-                word
-                for name in _TOOL_CACHES
-                if (folder / name).is_dir()
-                for word in ("--tmpfs", str(folder / name))
-            ]
-        return [*words, "--remount-ro", "/", "--chdir", str(root / copy.within)]
+        words += [*writable, "--remount-ro", "/", "--chdir", str(cwd), "/bin/sh", "-c", _LIMITS + command]
+        return f"exec {shlex.join(words)}", _passed()
+
+
+def _passed() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if _PASSED.fullmatch(name)}
 
 
 def _system() -> list[str]:

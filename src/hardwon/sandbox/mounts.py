@@ -45,6 +45,12 @@ def readable(root: Path, borrowed: Iterable[str], command: str) -> list[Path]:
     ]
 
 
+def interpreter() -> list[Path]:
+    """The installation of the Python that runs us."""
+    found = [*_installation(Path(sys.executable).parent), Path(sys.base_prefix)]
+    return [path for path in found if not _too_wide(path) and not _is_system(path)]
+
+
 def outermost(paths: Iterable[Path]) -> list[Path]:
     """A path inside another is shown already, and bubblewrap cannot mount onto it if it is a link."""
     distinct = set(paths)

@@ -78,6 +78,7 @@ _PARSERS: dict[str, Callable[[object], Any]] = {
     "score": _text,
     "worker": _text,
     "sandbox": _text,
+    "cluster": _text,
     "model": _text,
     "models": _table,
     "role": _roles,

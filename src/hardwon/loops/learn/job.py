@@ -5,14 +5,14 @@ from dataclasses import asdict, dataclass, replace
 
 from hardwon.core.data import Json
 from hardwon.core.text import count
+from hardwon.evaluation.held_out import HeldOut, gate, uses_of
 from hardwon.evaluation.runner import Runner
 from hardwon.loops.learn.advice import advise
 from hardwon.loops.learn.guards import HARMFUL
 from hardwon.loops.learn.loop import Learning, Outcome
 from hardwon.loops.learn.method import Method
-from hardwon.loops.learn.pairs import gate
 from hardwon.loops.learn.plan import Plan
-from hardwon.loops.learn.report import HeldOut, LearnReport
+from hardwon.loops.learn.report import LearnReport
 from hardwon.loops.learn.settle import Settlement
 from hardwon.loops.learn.start import read_start
 from hardwon.loops.learn.teacher import Teacher
@@ -20,10 +20,8 @@ from hardwon.models.client import ModelClient
 from hardwon.playbook.draft import Draft
 from hardwon.playbook.memory import Memory
 from hardwon.playbook.shelf import Shelf
-from hardwon.runs.events import Caution, Notice
+from hardwon.runs.events import Notice
 from hardwon.runs.run import Run
-
-_USES_BEFORE_WARNING = 2
 
 
 @dataclass(frozen=True)
@@ -74,7 +72,7 @@ def report_on(
     return LearnReport(
         run=run.id,
         verdict=gain.verdict,
-        test=HeldOut.of(outcome.pairs, gain, _uses(run, memory, outcome)) if outcome.pairs else None,
+        test=HeldOut.of(outcome.pairs, gain, uses_of(outcome.pairs, run, memory)) if outcome.pairs else None,
         committed=False,
         added=draft.ids("add"),
         edited=draft.ids("edit"),
@@ -89,16 +87,3 @@ def report_on(
         stopped=outcome.stopped,
         next="",
     )
-
-
-def _uses(run: Run, memory: Memory, outcome: Outcome) -> int:
-    earlier = memory.case_uses("test")
-    uses = 1 + max(earlier.get(pair.case.key, 0) for pair in outcome.pairs)
-    if uses > _USES_BEFORE_WARNING:
-        run.emit(
-            Caution(
-                f"These test cases have now been used {uses} times. Every further try raises the chance "
-                "of a lucky `better`, so trust a verdict on fresh cases more."
-            )
-        )
-    return uses

@@ -7,9 +7,10 @@ from hardwon.core.data import Json
 from hardwon.core.errors import BudgetExhausted, Fault
 from hardwon.evaluation.cases.case import Case
 from hardwon.evaluation.cases.splits import Splits, marks
+from hardwon.evaluation.held_out import Pair
 from hardwon.evaluation.runner import Runner
 from hardwon.loops.learn.method import Method
-from hardwon.loops.learn.pairs import Pair, attempt_both, net_harmful, with_counts
+from hardwon.loops.learn.pairs import attempt_both, net_harmful, with_counts
 from hardwon.loops.learn.selection import Selection
 from hardwon.loops.learn.teacher import Teacher
 from hardwon.playbook.draft import Draft

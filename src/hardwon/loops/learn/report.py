@@ -1,70 +1,10 @@
 """What `learn` returns."""
 
-import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
-from hardwon.core.data import Input, Json
-from hardwon.core.gate import Gain, Verdict
+from hardwon.core.gate import Verdict
 from hardwon.core.usage import Usage
-from hardwon.loops.learn.pairs import Pair
-
-
-@dataclass(frozen=True)
-class Regression:
-    """A test case that the draft made worse."""
-
-    input: Input
-    expected: Json
-    before: float
-    after: float
-    output_before: Json
-    output_after: Json
-    lessons: list[str]
-
-
-@dataclass(frozen=True)
-class HeldOut:
-    """The gate's comparison, on cases that nothing was learned from."""
-
-    n: int
-    before: float
-    after: float
-    low: float
-    high: float
-    """`low` to `high` is the 95% interval of the gain."""
-    independent: int
-    """The cases, with those that share an input or a group counted, and averaged, as one."""
-    improved: int
-    regressions: list[Regression]
-    errors_before: int
-    errors_after: int
-    """Cases that scored 0 because the agent gave no answer."""
-    uses: int
-    """How many runs have been judged on these cases, this one included."""
-    more_cases: int | None
-    """When undecided: about how many more test cases would decide, if the trend holds."""
-
-    @classmethod
-    def of(cls, pairs: Sequence[Pair], gain: Gain, uses: int) -> "HeldOut":
-        regressions = [
-            Regression(
-                *(pair.case.input, pair.case.expected, pair.before.score, pair.after.score),
-                *(pair.before.output, pair.after.output, list(pair.after.lessons)),
-            )
-            for pair in sorted(pairs, key=lambda pair: pair.gain)
-            if pair.gain < 0
-        ]
-        return cls(
-            *(len(pairs), gain.before, gain.after, gain.low, gain.high),
-            independent=gain.n,
-            improved=sum(pair.gain > 0 for pair in pairs),
-            regressions=regressions,
-            errors_before=sum(pair.before.error is not None for pair in pairs),
-            errors_after=sum(pair.after.error is not None for pair in pairs),
-            uses=uses,
-            more_cases=gain.more_cases and math.ceil(gain.more_cases * len(pairs) / gain.n),
-        )
+from hardwon.evaluation.held_out import HeldOut
 
 
 @dataclass(frozen=True)

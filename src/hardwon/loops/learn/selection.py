@@ -4,9 +4,10 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from hardwon.evaluation.cases.case import Case
+from hardwon.evaluation.held_out import Pair, gate
 from hardwon.evaluation.runner import Runner
 from hardwon.loops.learn.guards import HARMFUL, Guards
-from hardwon.loops.learn.pairs import Pair, attempt_both, gate
+from hardwon.loops.learn.pairs import attempt_both, touched_by
 from hardwon.playbook.draft import Draft
 from hardwon.playbook.lesson import Delta
 from hardwon.runs.events import Notice
@@ -63,7 +64,7 @@ class Selection:
         pairs = await self._attempt(name, draft, cases)
         while len(self._tried) < _MOST_SUSPECTS and (suspect := self._worst_suspect(draft, pairs)):
             self._tried.add(suspect.id)
-            touched = [pair for pair in pairs if pair.touched_by(suspect)]
+            touched = [pair for pair in pairs if touched_by(pair, suspect)]
             worst = sorted(touched, key=lambda pair: (pair.gain, pair.after.score))[:_SCREENED]
             lighter = draft.without(suspect.id)
             # The last check is on all cases, because a removal also shifts what the others recall.
@@ -77,7 +78,7 @@ class Selection:
         """A delta that was there when cases broke, and that the cases which improved do not speak for."""
         harm = {}
         for delta in draft.deltas.values():
-            gains = _gains([pair for pair in pairs if pair.touched_by(delta)])
+            gains = _gains([pair for pair in pairs if touched_by(pair, delta)])
             if delta.id not in self._tried and min(gains, default=0) < 0:
                 # Where a tactic is there for every case, the others' gains can hide its harm.
                 everywhere = len(gains) == len(pairs) and not delta.after.example_only

@@ -1,0 +1,1 @@
+"""Agents that are graphs of nodes: their format, their check and their runtime."""

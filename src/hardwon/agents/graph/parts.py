@@ -1,0 +1,142 @@
+"""Each node with its config understood, and the ports that follow from it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import regex
+from pydantic import ValidationError
+
+from hardwon.agents.graph import schema
+from hardwon.agents.graph.design import BadDesign
+from hardwon.agents.graph.schema import CONFIGS, DISPLAY_KEYS, Config, Node, Port
+from hardwon.agents.graph.signatures import Signature, signatures
+from hardwon.agents.graph.text_nodes import compiled, placeholders
+from hardwon.core.data import Json
+from hardwon.models.specs import describe_problems
+
+
+@dataclass(frozen=True)
+class PythonNode:
+    nodeset: str
+    function: str
+    signature: Signature
+    settings: dict[str, Json]
+
+
+@dataclass(frozen=True)
+class Part:
+    id: str
+    type: str
+    config: Config | PythonNode
+    inputs: dict[str, Port]
+    outputs: dict[str, str]
+    """Their wire types, by name."""
+
+
+def understood(node: Node, nodesets: Mapping[str, str]) -> Config | PythonNode:
+    """Raises `BadDesign` for a config that the runtime could not follow."""
+    if node.type not in CONFIGS:
+        return _python_node(node, nodesets)
+    kind = CONFIGS[node.type]
+    given = _only(node, [field.alias or name for name, field in kind.model_fields.items()])
+    try:
+        config = kind.model_validate({key: value for key, value in given.items() if value is not None})
+    except ValidationError as error:
+        raise BadDesign(f"Node {node.id}: {describe_problems(error)}.") from None
+    if problem := next(_contradictions(config), None):
+        raise BadDesign(f"Node {node.id}: {problem}.")
+    return config
+
+
+def part_of(node: Node, configs: Mapping[str, Config | PythonNode]) -> Part:
+    config = configs[node.id]
+    inputs: list[Port] = []
+    outputs: dict[str, str] = {}
+    match config:
+        case PythonNode(signature=signature):
+            inputs, outputs = signature.inputs, signature.outputs
+        case schema.Boundary(wire_type=kind) if node.type == "graphIn":
+            outputs = {"value": kind}
+        case schema.Boundary(wire_type=kind):
+            inputs = [Port(name="value", wire_type=kind, required=True)]
+        case schema.LlmCall(ports=inputs):
+            outputs = {"response": "TEXT", "responses": "LIST[TEXT]"}
+        case schema.TextParse():
+            inputs = [Port(name="text", required=True)]
+            outputs = {"value": "TEXT", "index": "ANY", "rest": "TEXT"}
+        case schema.Vote():
+            inputs, outputs = [Port(name="texts", wire_type="LIST[TEXT]", required=True)], {"value": "TEXT"}
+        case schema.HistoryLog():
+            inputs, outputs = [Port(name="entry")], {"history": "TEXT"}
+        case schema.IterIn(init_ports=first) if isinstance(end := _partner(node, configs), schema.IterOut):
+            inputs = [port.model_copy(update={"name": f"init_{port.name}"}) for port in first]
+            # A wire into one of these gives it a value in the first step too.
+            inputs += [
+                Port(name=f"iterout_{p.name}", wire_type=p.wire_type, required=False) for p in end.ports
+            ]
+            outputs = {port.name: port.wire_type for port in inputs} | {"step": "ANY"}
+        case schema.IterOut(ports=carried) if isinstance(_partner(node, configs), schema.IterIn):
+            inputs = [Port(name="stop", wire_type="BOOL", required=False), *carried]
+            outputs = {f"final_{port.name}": port.wire_type for port in inputs}
+        case _:
+            raise BadDesign(
+                f"Node {node.id}: an iterIn and an iterOut have to name each other in pairedWith."
+            )
+    return Part(node.id, node.type, config, {port.name: port for port in inputs}, outputs)
+
+
+def _partner(node: Node, configs: Mapping[str, Config | PythonNode]) -> Config | PythonNode | None:
+    other = configs.get(node.config["pairedWith"])
+    return other if getattr(other, "paired_with", None) == node.id else None
+
+
+def _only(node: Node, keys: list[str]) -> dict[str, Json]:
+    if unread := [key for key in node.config if key not in keys and key not in DISPLAY_KEYS]:
+        hint = " A model is chosen by --model, or by a role's name in `profile`." if "model" in unread else ""
+        raise BadDesign(
+            f"Node {node.id}: nothing would read the config key `{unread[0]}`. The keys of {node.type} are: "
+            f"{', '.join(keys) or 'none'}.{hint}"
+        )
+    return {key: value for key, value in node.config.items() if key in keys}
+
+
+def _python_node(node: Node, nodesets: Mapping[str, str]) -> PythonNode:
+    nodeset, _, function = node.type.partition("__")
+    if not function:
+        raise BadDesign(
+            f"Node {node.id}: there is no type {node.type!r}. The types are: {', '.join(CONFIGS)}, and "
+            "NODESET__FUNCTION."
+        )
+    if nodeset not in nodesets:
+        raise BadDesign(f"Node {node.id}: there is no file workspace/nodesets/{nodeset}.py.")
+    if not (signature := signatures(nodeset, nodesets[nodeset]).get(function)):
+        raise BadDesign(f"Node {node.id}: {nodeset}.py has no public function {function}.")
+    settings = _only(node, list(signature.config))
+    if missing := [key for key, needed in signature.config.items() if needed and key not in settings]:
+        raise BadDesign(f"Node {node.id}: its config needs the key `{missing[0]}`.")
+    return PythonNode(nodeset, function, signature, settings)
+
+
+def _contradictions(config: Config) -> Iterator[str]:
+    if isinstance(config, schema.LlmCall | schema.HistoryLog):
+        known = (
+            [port.name for port in config.ports] if isinstance(config, schema.LlmCall) else ["step", "entry"]
+        )
+        for name in placeholders(config.template):
+            if name not in known:
+                yield (
+                    f"its template has the unknown placeholder {{{name}}}. It can use: "
+                    f"{', '.join(known) or 'the names in `ports`, which is empty'}. Write {{{{{name}}}}} for "
+                    "the braces themselves"
+                )
+        if not config.template.strip() and not known:
+            yield "it needs a template"
+    if isinstance(config, schema.TextParse):
+        needed = {"choice": "choices", "regex": "pattern", "json_field": "json_key"}[config.mode]
+        if not any(getattr(config, needed)):
+            yield f"the mode {config.mode} needs `{needed}`"
+    if isinstance(config, schema.TextParse | schema.Vote):
+        try:
+            compiled(config.pattern)
+        except (regex.error, RecursionError, OverflowError) as error:
+            yield f"its pattern is no regular expression ({error})"

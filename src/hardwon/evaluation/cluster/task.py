@@ -1,0 +1,88 @@
+"""A worker's side: one case, in a run of its own that lives in memory and keeps to its allowance."""
+
+import asyncio
+import json
+import pickle
+import socket
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+
+from hardwon.agents.imports import describe
+from hardwon.core.data import Json
+from hardwon.core.errors import HardwonError, InputError
+from hardwon.evaluation.bench import Bench, Recipe
+from hardwon.evaluation.cases.case import Case
+from hardwon.models.cast import open_models
+from hardwon.models.specs import ModelSpec
+from hardwon.playbook.guidance import Guidance
+from hardwon.runs.budget import Limits
+from hardwon.runs.history import History
+from hardwon.runs.run import Run, RunRequest
+from hardwon.state.database import Database
+
+VERSION = version("hardwon")
+
+_CARRIED = ("journal", "model_quirks")
+
+
+@dataclass(frozen=True)
+class Parcel:
+    recipe: Recipe
+    specs: Mapping[str, ModelSpec]
+    case: Case
+    guidance: Guidance
+    answer: dict[str, Json] | None
+    """Given where only the score is missing."""
+    limits: Limits
+    rows: Mapping[str, list[Json]]
+    """What an earlier try has paid for, and what is known of the models' servers."""
+
+
+def run_case(sent_by: str, packed: bytes) -> str:
+    """Both ways go as plain bytes, so that the scheduler never has to import the user's agent."""
+    try:
+        if sent_by != VERSION:
+            raise InputError(f"It has Hardwon {VERSION}, and the coordinator has {sent_by}.")
+        try:
+            parcel = pickle.loads(packed)
+        except Exception as error:
+            raise InputError(f"Cannot import the agent or the scorer: {describe(error)}") from error
+    except InputError as refusal:
+        return json.dumps({"usage": {}, "rows": {}, "error": _described(refusal)})
+    return json.dumps(asyncio.run(_in_a_run(parcel)))
+
+
+async def _in_a_run(parcel: Parcel) -> dict[str, Json]:
+    database = Database(None)
+    for table in _CARRIED:
+        for row in parcel.rows.get(table, ()):
+            database.write(f"INSERT INTO {table} VALUES ({', '.join('?' * len(row))})", *row)
+    run = Run(database, RunRequest("case", "", limits=parcel.limits), "case")
+    outcome: dict[str, Json] = {"error": None}
+    try:
+        async with open_models(
+            parcel.specs, run, timeout=parcel.recipe.timeout, seed=parcel.recipe.seed
+        ) as models:
+            bench = Bench(run, parcel.recipe, models)
+            answer = (
+                parcel.answer
+                or (await run.once("answer", lambda: bench.answer(parcel.case, parcel.guidance)))[0]
+            )
+            score = (
+                None
+                if answer["error"]
+                else await run.once("score", lambda: bench.score(parcel.case, answer["output"]))
+            )
+            outcome |= {"answer": answer, "score": score}
+    except HardwonError as error:
+        outcome["error"] = _described(error)
+    kept = _CARRIED if outcome["error"] else _CARRIED[1:]
+    return outcome | {
+        "usage": {role: asdict(used) for role, used in History(database).usage_by_role(run.id).items()},
+        "rows": {table: database.rows(f"SELECT * FROM {table}") for table in kept},
+    }
+
+
+def _described(error: HardwonError) -> dict[str, Json]:
+    return {"exit": error.exit_code, "message": f"On the worker {socket.gethostname()}: {error}"}

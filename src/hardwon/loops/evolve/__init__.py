@@ -1,0 +1,1 @@
+"""Search for a better design of an agent."""

@@ -1,0 +1,124 @@
+"""Step 3: scoring a design, on our own runner or with the user's command."""
+
+import json
+import os
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import ClassVar, Protocol
+
+from pydantic import ValidationError
+
+from hardwon.agents.graph.check import Plan
+from hardwon.core.data import Json
+from hardwon.core.episode import Episode
+from hardwon.core.errors import Fault, UnusableReply
+from hardwon.core.masking import mask_data
+from hardwon.evaluation.cases.case import Case
+from hardwon.evaluation.runner import Recall, Runner
+from hardwon.loops.evolve.archive import write_files
+from hardwon.loops.evolve.metrics import Metrics, Scored
+from hardwon.models.replies import final_object
+from hardwon.models.specs import describe_problems
+from hardwon.runs.run import Run
+from hardwon.sandbox.process import MAX_OUTPUT, require_runnable, run_command
+
+_TEMPORARY_FAILURE = 75
+
+
+class NotEvaluated(Exception):
+    """The design got no score. Unlike a fault, that costs only its iteration."""
+
+
+class Evaluator(Protocol):
+    in_windows: ClassVar[bool]
+    """Whether it suits it to get a split in several parts."""
+
+    async def score(self, plan: Plan, cases: Sequence[Case], split: str, *, afresh: bool = False) -> Scored:
+        """`split` is smoke, validation or test. `afresh` takes no answers from earlier runs."""
+
+
+@dataclass(frozen=True)
+class OwnEvaluator:
+    in_windows: ClassVar[bool] = True
+    run: Run
+    runner_for: Callable[[Plan], Runner]
+    recall: Recall
+    scorer: str
+    _runners: dict[str, Runner] = field(default_factory=dict)
+    """The latest design's, so that validation keeps the answers of its smoke run."""
+
+    async def score(self, plan: Plan, cases: Sequence[Case], split: str, *, afresh: bool = False) -> Scored:
+        key = plan.design.id
+        runner = (split == "validation" and not afresh and self._runners.get(key)) or self.runner_for(plan)
+        self._runners.clear()
+        if split == "smoke":
+            self._runners[key] = runner
+        runner.reusing = not afresh
+        with self.run.journal.within([key, split]):
+            episodes = await runner.attempt(cases, self.recall, split)
+        return Scored(Metrics.of(self.run.id, self.scorer, episodes), episodes)
+
+
+@dataclass(frozen=True)
+class OutsideEvaluator:
+    in_windows: ClassVar[bool] = False
+    run: Run
+    command: str
+    timeout: float
+
+    async def score(self, plan: Plan, cases: Sequence[Case], split: str, *, afresh: bool = False) -> Scored:
+        self.run.unmetered = True
+
+        async def ask() -> Json:
+            outcome = await self._ask(plan, cases, split)
+            if isinstance(outcome, str) and split == "test":  # Not journalled, so that a resume tries again.
+                raise Fault(f"The test split could not be scored. The evaluator {outcome}.")
+            return outcome
+
+        outcome = await self.run.once(["evaluator", plan.design.id, split], ask)
+        if isinstance(outcome, str):
+            raise NotEvaluated(f"The evaluator {outcome}.")
+        metrics = Metrics.model_validate(outcome)
+        pairs = zip(cases, metrics.acc_list, strict=True)
+        return Scored(
+            metrics, [Episode(case.input, None, score, expected=case.expected) for case, score in pairs]
+        )
+
+    async def _ask(self, plan: Plan, cases: Sequence[Case], split: str) -> Json:
+        """Its metrics, or what went wrong."""
+        with tempfile.TemporaryDirectory(prefix="hardwon-", ignore_cleanup_errors=True) as name:
+            folder = Path(name)
+            rows = ({**case.extra, "input": case.input, "expected": case.expected} for case in cases)
+            write_files(folder, {"cases.jsonl": "".join(f"{json.dumps(row)}\n" for row in rows)})
+            write_files(folder / "workspace", plan.design.files)
+            told = {
+                "graph": str(folder / "workspace" / plan.design.graph_file),
+                "workspace": str(folder / "workspace"),
+                "cases": str(folder / "cases.jsonl"),
+                "split": split,
+                "metrics": str(written := folder / "metrics.json"),
+            }
+            variables = {**os.environ, **{f"HARDWON_{key.upper()}": value for key, value in told.items()}}
+            finished = await run_command(
+                self.command, f"{json.dumps(told)}\n", timeout=self.timeout, env=variables
+            )
+            require_runnable(self.command, finished)
+            if finished.status == _TEMPORARY_FAILURE:
+                raise Fault(f"The evaluator {finished.problem}.")
+            if written.is_file() and written.stat().st_size <= MAX_OUTPUT:
+                return finished.problem or self._read(written.read_text("utf-8-sig", "replace"), len(cases))
+            return finished.problem or self._read(finished.stdout, len(cases))
+
+    def _read(self, text: str, cases: int) -> Json:
+        try:
+            given = final_object(text)
+            metrics = Metrics.model_validate({"run_id": self.run.id, "episode_count": cases} | given)
+        except UnusableReply:
+            return "wrote no metrics.json, to $HARDWON_METRICS or to its stdout"
+        except ValidationError as error:
+            return f"wrote a metrics.json that cannot be used ({describe_problems(error)})"
+        if {len(metrics.acc_list), metrics.episode_count} != {cases}:
+            return f"has to give a score for each of the {cases} cases, in acc_list and in episode_count"
+        return mask_data(metrics.model_dump())

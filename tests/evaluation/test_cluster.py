@@ -1,0 +1,132 @@
+"""A real scheduler and two real workers, on loopback."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+
+import pytest
+from support.graphs import Studio, numbers, rows
+from support.projects import write
+from support.server import Refuses
+from support.shell import wait_until
+from support.world import tickets
+
+import hardwon
+
+LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+BOT = """
+import os, time
+def pid(text):
+    time.sleep(999 if text == "hang" else 0)
+    return str(os.getpid())
+"""
+
+
+class Cluster:
+    def __init__(self, folder):
+        self.folder, self.workers = folder, []
+        (folder / "cluster_bot.py").write_text(BOT)
+        file = folder / "scheduler.json"
+        self.scheduler = self._start("scheduler", "--port", "0", "--scheduler-file", file)
+        wait_until(lambda: file.exists() and file.read_text().endswith("}"))
+        self.address = json.loads(file.read_text())["address"]
+
+    def _start(self, *arguments):
+        environment = {"PATH": os.environ["PATH"], "HOME": str(self.folder), "TMPDIR": str(self.folder)}
+        with (self.folder / "log").open("a") as log:
+            command = [sys.executable, "-m", "dask", *arguments, *LOOPBACK]
+            return subprocess.Popen(command, cwd=self.folder, env=environment, stdout=log, stderr=log)
+
+    def with_two_workers(self):
+        while sum(worker.poll() is None for worker in self.workers) < 2:
+            self.workers.append(self._start("worker", self.address, "--no-nanny", "--nthreads", "2"))
+        wait_until(lambda: (self.folder / "log").read_text().count("Registered to:") == len(self.workers))
+        return self
+
+    def kill(self, *processes):
+        for process in processes:
+            process.send_signal(signal.SIGKILL)
+            process.wait()
+
+
+@pytest.fixture(scope="module")
+def started(tmp_path_factory):
+    cluster = Cluster(tmp_path_factory.mktemp("cluster"))
+    yield cluster
+    cluster.kill(cluster.scheduler, *cluster.workers)
+
+
+@pytest.fixture
+def cluster(started):
+    return started.with_two_workers()
+
+
+def test_a_search_gives_the_same_archive_with_a_worker_killed_midway(cluster, server):
+    studio, once = Studio(server), threading.Lock()
+    here = studio.evolve(numbers(test=14), state="here")
+    agent, paid = studio.agent, len(server.seen)
+
+    def killing(seen):
+        if "good validation" in seen.last and once.acquire(blocking=False):
+            cluster.kill(next(worker for worker in cluster.workers if worker.poll() is None))
+        return agent(seen)
+
+    studio.agent = killing
+    there = studio.evolve(numbers(test=14), state="there", cluster=cluster.address)
+    assert once.locked()
+    assert (rows(there.archive), there.test, there.usage) == (rows(here.archive), here.test, here.usage)
+    assert len(server.seen) - 2 * paid <= 4
+    assert not list(cluster.folder.glob(".hardwon"))
+
+
+def test_learn_gives_the_same_result(cluster, world):
+    options = {"instructions": "Route the ticket.", **world.server.options}
+    here = hardwon.learn(tickets(), state="here", **options)
+    there = hardwon.learn(tickets(), state="there", cluster=cluster.address, **options)
+    assert (there.verdict, there.test, there.calls) == ("better", here.test, here.calls)
+
+
+def test_the_budget_holds_across_workers_and_a_case_may_outgrow_its_share(cluster, server):
+    options = {"agent": "graph:self-consistency", "cluster": cluster.address, **server.options}
+    report = hardwon.evaluate(numbers(), max_calls=17, **options)
+    assert report.stopped
+    assert report.usage.calls == len(server.seen) <= 17
+    assert hardwon.evaluate(numbers(2, 0), max_calls=15, reuse=False, **options).n == 3
+    server.reply = lambda seen: Refuses(401)
+    with pytest.raises(hardwon.Fault, match="On the worker"):
+        hardwon.evaluate(numbers(), reuse=False, **options)
+
+
+def test_an_agent_runs_on_the_workers_and_on_time(cluster):
+    write({"cluster_bot.py": BOT})
+    cases = [{"input": text, "expected": "x"} for text in ("a", "hang")]
+    quick, slow = hardwon.evaluate(
+        cases, agent="py:cluster_bot:pid", cluster=cluster.address, timeout=2
+    ).cases
+    assert int(quick.output) in [worker.pid for worker in cluster.workers]
+    assert "within 2 s" in slow.error
+
+
+def test_what_a_worker_cannot_import_is_named(cluster):
+    write({"only_here.py": BOT})
+    with pytest.raises(hardwon.InputError, match=r"On the worker .*Cannot import only_here"):
+        hardwon.evaluate(numbers(), agent="py:only_here:pid", cluster=cluster.address)
+    with pytest.raises(hardwon.InputError, match=r"On the worker .*only_here"):
+        hardwon.evaluate(numbers(), agent=sys.modules["only_here"].pid, cluster=cluster.address)
+
+
+def test_no_worker_left_is_a_fault_that_resumes_on_one_machine(cluster, server, monkeypatch):
+    monkeypatch.setattr("hardwon.evaluation.cluster.connection.PATIENCE", 2)
+
+    def reply(seen):
+        if len(server.seen) == 3:
+            cluster.kill(*cluster.workers)
+        return "ok"
+
+    server.reply = reply
+    with pytest.raises(hardwon.Fault, match="no worker left"):
+        hardwon.evaluate(numbers(), cluster=cluster.address, jobs=1, **server.options)
+    assert (hardwon.evaluate(numbers(), resume="last", **server.options).n, len(server.seen)) == (15, 16)

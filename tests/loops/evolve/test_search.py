@@ -1,0 +1,285 @@
+import itertools
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from support.graphs import Studio, numbers, one_call, rows, saved, through
+from support.projects import PYTHON, SANDBOX, write
+from support.server import Calls, Refuses, Says
+from support.shell import run, run_json, start, wait_until, write_cases
+
+import hardwon
+from hardwon.state.database import Database
+
+
+@pytest.fixture
+def studio(server):
+    return Studio(server)
+
+
+def own(result):
+    return [line for line in rows(result.archive) if line["generation"] != "reference"]
+
+
+def skips(result):
+    return rows(Path(result.archive).with_name("skipped.jsonl"))
+
+
+def test_a_planted_better_design_is_found_and_a_worse_one_is_archived_but_not_chosen(studio):
+    studio.ideas, before = ["bad", "good", "worse"], Path(studio.graph).read_text()
+    result = studio.evolve(numbers(test=14))
+    assert (result.status, result.best.iter_id, result.verdict) == ("CAPPED", "iter_2", "better")
+    assert (result.test.n, result.test.before, result.test.after) == (14, 0.5, 1)
+    assert [(line["generation"], line["name"], line["parent"]) for line in own(result)] == [
+        ("initial", "bot", None),
+        (1, "bad wording", "iter_0"),
+        (2, "good wording", "iter_0"),
+        (3, "worse wording", "iter_2"),
+    ]
+    assert own(result)[2]["fitness"] == "95% Bootstrap Confidence Interval: (100.0%, 100.0%), Median: 100.0%"
+    assert [line["fitness"] for line in rows(result.archive)[1:8]] == [None] * 7
+    assert "second thoughts" not in Path(result.archive).read_text()
+    folder = Path(result.archive).parent / "iteration/iter_2"
+    proposal = (folder / "proposal.md").read_text()
+    assert re.findall(r"(?m)^## (.*)", proposal) == ["Thought", "What changed", "Change", "Reflexion chain"]
+    assert (proposal.count("second thoughts"), 'parent: "iter_0"' in proposal) == (2, True)
+    metrics = json.loads((folder / "metrics.json").read_text())
+    assert (metrics["acc_list"], metrics["secondary_metrics"]["calls_per_case"]) == ([1] * 6, 1)
+    assert Path(studio.graph).read_text() == before
+    assert len(studio.seen_by("agent")) == 4 * 6 + 2 * 14
+    assert hardwon.ask("new 8", agent=f"graph:{result.best.path}", **studio.server.options).output == "v8"
+
+
+def test_the_test_split_chooses_nothing_and_is_spared_if_the_start_wins(studio):
+    studio.ideas = ["bad", "lucky", None]
+    agent = studio.agent
+    studio.agent = lambda seen: f"v{seen.last.split()[-1]}" if "lucky test" in seen.last else agent(seen)
+    result = studio.evolve()
+    assert (result.best.iter_id, result.verdict, result.test) == ("iter_0", "undecided", None)
+    assert not any(re.search(r"test \d", seen.text) for seen in studio.server.seen)
+    assert (own(result)[3]["probe"], len(studio.seen_by("agent"))) == (True, 4 * 6)
+
+
+def test_the_proposer_has_three_turns_and_can_read_but_not_write(studio):
+    studio.ideas, proposer = ["bad", "worse"], studio.proposer
+    tools = Calls(
+        ("search", {"text": "validation 2"}),
+        ("write", {"path": "archive.jsonl", "content": ""}),
+        ("read", {"path": "../../../hardwon.db"}),
+    )
+    studio.proposer = lambda seen: tools if len(studio.seen_by("proposer")) == 1 else proposer(seen)
+    studio.evolve(instructions="Name the number.")
+    _, used, *later = studio.seen_by("proposer")
+    found, written, read = (text for role, text in used.messages if role == "tool")
+    assert ("iter_0/episodes.jsonl" in found, "no such tool" in written, "outside" in read) == (True,) * 3
+    assert [len(seen.messages) for seen in later] == [4, 6, 2, 4, 6]
+    assert ["The design before yours" in seen.last for seen in later] == [False, False, False, True, False]
+    for wanted in (
+        "Name the number.",
+        "train 0",
+        "3 of 6 cases failed",
+        "- max_tokens:",
+        "self-refine",
+        "step_budget",
+    ):
+        assert wanted in used.text
+
+
+def test_each_attempt_starts_from_the_parent_knows_the_errors_and_is_pinned(studio):
+    studio.ideas = ["good"]
+    studio.edits["good"] = [
+        {studio.graph: one_call("good {q}", model="large"), "workspace/nodesets/debris.py": ""},
+        {studio.graph: through("go"), "workspace/nodesets/tools.py": "def go(text): 1 / 0"},
+        {
+            studio.graph: one_call("good {q}", profile="proposer", temperature=2),
+            "workspace/nodesets/x.py": "",
+        },
+    ]
+    result = studio.evolve(roles={"proposer": "openai:large"}, temperature=0.25)
+    assert {(seen.body["model"], seen.body["temperature"]) for seen in studio.seen_by("agent")} == {
+        ("fake", 0.25)
+    }
+    assert all(
+        text in studio.seen_by("implementer")[-1].text for text in ("key `model`", "ZeroDivisionError")
+    )
+    folder = Path(result.archive).parent / "iteration/iter_1"
+    assert sorted(file.name for file in folder.glob("active_workspace/*/*")) == ["bot.json", "x.py"]
+    assert (folder / "debug_log.md").read_text().count("## Attempt") == 3
+    assert own(result)[1]["diff_narrative"].endswith("Beyond the targets: workspace/nodesets/x.py.")
+
+
+def test_three_skips_in_a_row_are_stuck_and_remembered(studio, project):
+    outside = [
+        "workspace/../x.py",
+        "workspace/graphs/../../../x.json",
+        str(project / "x"),
+        "workspace/x.json",
+    ]
+    studio.ideas, studio.edits["escape"] = ["escape", "escape", "cut", "good"], [dict.fromkeys(outside, "{}")]
+    proposer = studio.proposer
+    studio.proposer = lambda seen: (
+        Says("{", "length") if seen.text.count("Failed, so") == 2 else proposer(seen)
+    )
+    result = studio.evolve()
+    assert (result.status, result.skipped, len(own(result))) == ("STUCK", 3, 1)
+    assert [skip["stage"] for skip in skips(result)] == ["implementation", "proposal", "proposal"]
+    assert "repeats iteration 1" in skips(result)[1]["error"]
+    assert [text[:6] for role, text in studio.seen_by("implementer")[1].messages if role == "tool"] == [
+        "Error:"
+    ] * 4
+    assert not [*project.glob("x*"), *Path(result.archive).parent.glob(".staging/*")]
+    assert studio.evolve(iterations=1).best.iter_id == "iter_4"
+
+
+def test_a_stop_file_ends_the_search_after_the_iteration(studio, project):
+    implementer = studio.implementer
+
+    def stopping(seen):
+        (project / ".hardwon/design_runs/bot/v1/.loop_state/STOP").touch()
+        return implementer(seen)
+
+    studio.implementer = stopping
+    assert (studio.evolve().status, len(studio.seen_by("proposer"))) == ("USER_STOP", 3)
+    studio.implementer = implementer
+    assert (
+        studio.evolve(iterations=1, parent="last").status,
+        own(studio.evolve(iterations=0))[2]["parent"],
+    ) == ("CAPPED", "iter_1")
+
+
+def test_the_budget_and_a_fault_keep_the_best_and_resume(studio):
+    studio.ideas = ["good", "bad"]
+    result = studio.evolve(max_calls=20)
+    assert (result.status, result.best.iter_id, result.test, result.usage.calls) == (
+        "BUDGET",
+        "iter_1",
+        None,
+        20,
+    )
+    studio.server.reply = lambda seen: Refuses(401)
+    with pytest.raises(hardwon.Fault):
+        studio.evolve(resume="last")
+    studio.server.reply = studio.reply
+    result = studio.evolve(resume="last")
+    assert (result.status, result.skipped, result.test.uses, result.usage.calls) == (
+        "CAPPED",
+        0,
+        1,
+        6 + 22 + 16 + 1,
+    )
+
+
+def test_another_metric_or_case_set_starts_a_new_version(studio):
+    changes = [
+        {},
+        {"cases": numbers()[::-1]},
+        {"score": "contains"},
+        {"score": "contains", "cases": numbers(7)},
+    ]
+    assert [studio.evolve(iterations=0, **change).version for change in changes] == [1, 1, 2, 3]
+
+
+def test_references_are_scored_on_request_and_can_win(studio):
+    studio.agent = lambda seen: (
+        f"Answer: v{re.search(r'[0-9]+', seen.last)[0]}" if "Apply that" in seen.last else "no"
+    )
+    result = studio.evolve(numbers(2, 6), iterations=0, score_references=True)
+    assert (result.best.name, result.verdict, len(result.designs)) == ("step-back", "better", 8)
+    assert [one.name for one in result.designs if one.frontier] == ["bot", "step-back"]
+
+
+EVALUATOR = """
+import json, os, sys, time
+graph, cases = (open(os.environ[name]).read() for name in ("HARDWON_GRAPH", "HARDWON_CASES"))
+split = json.load(sys.stdin)["split"]
+time.sleep(999 if "slow" in graph and split == "validation" else 0)
+scores = [float("good" in graph)] * (cases.count("\\n") + ("bad" in graph))
+json.dump({"acc_list": scores, "primary_metric_value": scores[0]}, open(os.environ["HARDWON_METRICS"], "w"))
+"""
+
+
+def test_an_outside_evaluator_scores_the_designs_and_ends_on_time(studio):
+    write({"simulate.py": EVALUATOR})
+    studio.ideas = ["slow", "bad", "good"]
+    cases = [case | {"expected": None} for case in numbers()]
+    result = studio.evolve(cases, evaluator=f"{PYTHON} simulate.py", timeout=4)
+    assert (result.best.iter_id, result.verdict, studio.seen_by("agent")) == ("iter_3", "better", [])
+    assert [(skip["stage"], skip["error"][:28]) for skip in skips(result)] == [
+        ("evaluation", "The evaluator ran out of tim"),
+        ("implementation", "The evaluator has to give a "),
+    ]
+
+
+def test_a_start_that_answers_nothing_is_no_search(studio):
+    saved(through("go"), "def go(text): raise KeyError")
+    with pytest.raises(hardwon.Fault, match=r"starting design cannot be scored.*KeyError"):
+        studio.evolve()
+
+
+class Killed(BaseException):
+    pass
+
+
+def test_a_kill_at_every_step_resumes_to_the_same_archive(studio, monkeypatch):
+    """One search is cut off again and again: after each write to its journal, and around each rename."""
+    studio.ideas, studio.edits["broken"] = ["broken", "good"], [{studio.graph: "{"}]
+    cases, options = numbers(2, 2), {"jobs": 1, "sandbox": "none"}
+
+    def left_behind(result):
+        files = [file for file in Path(result.archive).parent.rglob("*") if file.is_file()]
+        return {str(file): re.sub(r"\d{8}-\w{10}", "", file.read_text()) for file in files}
+
+    whole = studio.evolve(cases, **options)
+    expected, survived = left_behind(whole), set()
+    shutil.rmtree(".hardwon")
+
+    def cut_once(*step):
+        if step not in survived:
+            survived.add(step)
+            raise Killed
+
+    def cutting(move):
+        def moved(source, target):
+            step = str(target), source.read_text() if source.is_file() else ""
+            cut_once("before", *step) if target.name in ("archive.jsonl", "skipped.jsonl") else None
+            move(source, target)
+            cut_once("after", *step) if "exports" not in target.parts else None
+
+        return moved
+
+    def journalling(database, statement, *values, write=Database.write):
+        write(database, statement, *values)
+        cut_once(values[1]) if statement.startswith("INSERT INTO journal") else None
+
+    monkeypatch.setattr(Path, "rename", cutting(Path.rename))
+    monkeypatch.setattr(Path, "replace", cutting(Path.replace))
+    monkeypatch.setattr(Database, "write", journalling)
+    for kills in itertools.count():
+        try:
+            result = studio.evolve(cases, resume="last" if kills else None, **options)
+            break
+        except Killed:
+            continue
+    assert kills > 50
+    assert (left_behind(result), result.test, result.usage) == (expected, whole.test, whole.usage)
+
+
+def test_the_commands_survive_a_real_kill_and_propose_changes_nothing(studio):
+    arguments = ["evolve", "bot", write_cases(numbers(test=14)), "--iterations", "2", "--sandbox", SANDBOX]
+    assert "no search" in run("propose", expect=2).stderr
+    searching = start(*arguments, *studio.server.flags)
+    wait_until(lambda: len(studio.seen_by("agent")) > 8)
+    searching.kill()
+    searching.communicate()
+    said = run(*arguments, *studio.server.flags, "--resume", "last").stdout
+    assert all(text in said for text in ("Tokens a case", "Verdict: better", "good wording", "cp -R"))
+    archive = Path(".hardwon/design_runs/bot/v1/archive.jsonl")
+    before = archive.read_text()
+    proposed = [run_json("propose"), run_json("propose", "bot", "--version", 1, "--iter", 2)]
+    assert [(one["iter_id"], one["parent"], one["patch"]["intent"]) for one in proposed] == [
+        ("iter_3", "iter_2", "bad"),
+        ("iter_2", "iter_0", "good"),
+    ]
+    assert archive.read_text() == before
