@@ -133,7 +133,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.wfile.write(data)
 
     def handle(self):
-        with contextlib.suppress(ConnectionError):
+        with contextlib.suppress(ConnectionError, json.JSONDecodeError):  # A client was killed while it sent.
             super().handle()
 
     def log_message(self, *_):

@@ -245,7 +245,7 @@ def test_a_kill_at_every_step_resumes_to_the_same_archive(studio, monkeypatch):
             step = str(target), source.read_text() if source.is_file() else ""
             cut_once("before", *step) if target.name in ("archive.jsonl", "skipped.jsonl") else None
             move(source, target)
-            cut_once("after", *step) if "exports" not in target.parts else None
+            cut_once("after", *step) if "v1" in target.parts else None
 
         return moved
 
