@@ -2,8 +2,9 @@
 
     python benchmarks/solve.py HumanEval.jsonl.gz [--tasks 20] [--difficulty easy] [--model SPEC]
 
-Every arm sees the stub and every other assertion. A solution scores if it passes all of them, the hidden
-half too. Stop it at any time: the same command goes on from where it was.
+It takes the shortest tasks that have four or more plain assertions. Every arm sees the stub and every other
+assertion, and scores if it passes all of them, the hidden half too.
+Stop it at any time: the same command goes on from where it was.
 """
 
 import argparse
@@ -11,7 +12,6 @@ import ast
 import asyncio
 import gzip
 import json
-import random
 import re
 import sys
 from pathlib import Path
@@ -19,8 +19,8 @@ from statistics import fmean
 
 import hardwon
 from hardwon.api.session import Outlook, Session
-from hardwon.core.errors import UnusableReply
 from hardwon.core.gate import mean_interval
+from hardwon.models.client import Sampling
 from hardwon.models.exchange import Prompt, Turn
 from hardwon.sandbox.cell import Sandbox
 from hardwon.sandbox.change import Change, File, remove
@@ -64,11 +64,9 @@ async def sample(task, folder, visible, tokens, options):
     samples = []
     async with session.open({}, Outlook(0, [], {})) as (run, models):
         while not samples or run.usage.tokens < tokens:
-            try:
-                reply = await models["agent"].text(prompt, temperature=0.8 if samples else 0.0)
-            except UnusableReply:
-                reply = ""
-            blocks = re.findall(r"(?s)```\w*\n(.*?)```", reply) or [reply]
+            sampling = Sampling(0.8 if samples else 0.0, stop=("\n```\n\n",))  # It has no use for more.
+            reply = (await models["agent"].sample(prompt, sampling)).text
+            blocks = re.findall(r"(?s)```\w*\n(.*?)(?:```|$)", reply) or [reply]
             samples.append(next((one for one in blocks if f"def {task['entry_point']}" in one), blocks[0]))
             if not samples[1:]:
                 first_cost = run.usage.tokens
@@ -123,13 +121,14 @@ def main():
     home = arguments.state.absolute() / re.sub(r"\W+", "-", f"solve-{arguments.difficulty}-{arguments.model}")
     options = {
         "model": arguments.model,
+        "model_settings": {"max_tokens": 400} if arguments.model == "local" else {},
         "state": home / "state",
         "on_event": lambda event: print(event, file=sys.stderr, flush=True),
     }
     tasks = list(
         filter(assertions, map(json.loads, gzip.decompress(arguments.data.read_bytes()).splitlines()))
     )
-    random.Random(0).shuffle(tasks)
+    tasks.sort(key=lambda task: len(task["prompt"] + task["test"]))
     results = []
     for task in tasks[: arguments.tasks]:
         folder = home / task["task_id"].replace("/", "-")

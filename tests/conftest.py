@@ -22,6 +22,7 @@ _AMBIENT = (
     "CODEX_",
     "GEMINI_",
     "MSWEA_",
+    "OTEL_",
 )
 
 

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from hardwon.agents.agent import Reply as Reply
     from hardwon.api.asking import aask as aask
     from hardwon.api.asking import ask as ask
+    from hardwon.api.auditing import aaudit as aaudit
+    from hardwon.api.auditing import audit as audit
     from hardwon.api.evaluating import aevaluate as aevaluate
     from hardwon.api.evaluating import evaluate as evaluate
     from hardwon.api.evolving import aevolve as aevolve
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
     from hardwon.core.gate import compare as compare
     from hardwon.core.insight import Insight as Insight
     from hardwon.core.usage import Usage as Usage
+    from hardwon.evaluation.audit.report import AuditReport as AuditReport
     from hardwon.evaluation.cases.case import Case as Case
     from hardwon.evaluation.report import Answer as Answer
     from hardwon.evaluation.report import EvalReport as EvalReport
@@ -49,6 +52,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "agents.agent": ["Reply"],
     "api.asking": ["aask", "ask"],
+    "api.auditing": ["aaudit", "audit"],
     "api.evaluating": ["aevaluate", "evaluate"],
     "api.evolving": ["aevolve", "evolve"],
     "api.learning": ["alearn", "learn"],
@@ -60,6 +64,7 @@ _HOMES = {
     "core.gate": ["Gain", "compare"],
     "core.insight": ["Insight"],
     "core.usage": ["Usage"],
+    "evaluation.audit.report": ["AuditReport"],
     "evaluation.cases.case": ["Case"],
     "evaluation.report": ["Answer", "EvalReport"],
     "loops.evolve.result": ["Evolved"],

@@ -1,6 +1,7 @@
 """Small real projects, and workers that are shell commands."""
 
 import json
+import os
 import shlex
 import shutil
 import subprocess
@@ -63,3 +64,11 @@ def writes(files, then=""):
 
 def acp(*actions):
     return f"acp:{PYTHON} {Path(__file__).with_name('acp_agent.py')} {shlex.quote(json.dumps(actions))}"
+
+
+def stand_ins(folder, monkeypatch):
+    """They come first on PATH, so no installed agent is ever reached."""
+    for name in ("claude", "codex", "gemini"):
+        write({name: f'#!/bin/sh\nexec {PYTHON} -S {Path(__file__).with_name("stand_in.py")} {name} "$@"\n'}, folder)
+        (folder / name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")

@@ -27,7 +27,7 @@ def reaches_outside(call: dict[str, Json], folder: Path, cwd: Path) -> bool:
         else []
     )
     command = " ".join(commands or ([] if places else [call.get("title", ""), words_of(given)]))
-    places += [word for word in _IN_A_COMMAND.findall(command) if not _HARMLESS.match(word)]
+    places += [word for word in _IN_A_COMMAND.findall(command) if _is_a_place(word, command)]
     if (
         kind in ("fetch", "switch_mode")
         or _URL.search(command)
@@ -40,6 +40,16 @@ def reaches_outside(call: dict[str, Json], folder: Path, cwd: Path) -> bool:
         or not Path(os.path.realpath(cwd / place)).is_relative_to(folder)
         for place in places
     )
+
+
+def _is_a_place(word: str, command: str) -> bool:
+    """Not a pattern of sed or awk, a route, or a division."""
+    if word == "/":
+        return " / " not in " ".join(re.findall(r"""'[^']*'|"[^"]*\"""", command)) or "rm " in command
+    on_this_machine = not word.startswith("/") or os.path.lexists("/" + word.split("/")[1])
+    return (
+        on_this_machine or re.search(rf">\s*{re.escape(word)}", command) is not None
+    ) and not _HARMLESS.match(word)
 
 
 def _paths(value: Json, named: bool = False) -> Iterator[str]:

@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING
 from hardwon.agents.agent import Agent, Worker
 from hardwon.agents.command import CommandAgent
 from hardwon.agents.imports import import_object
+from hardwon.agents.preset import PresetAgent
 from hardwon.agents.python import PythonAgent, PythonWorker
+from hardwon.core.coding_agents import is_preset
 from hardwon.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -17,6 +19,8 @@ def outside_agent(spec: object, timeout: float) -> Agent:
     """An agent that is the user's own program."""
     if not isinstance(spec, str):
         return PythonAgent(spec, timeout)
+    if is_preset(spec):
+        return PresetAgent(spec, timeout)
     kind, _, rest = spec.partition(":")
     if kind == "py":
         return PythonAgent(import_object(spec), timeout)
@@ -25,21 +29,23 @@ def outside_agent(spec: object, timeout: float) -> Agent:
     if kind == "acp" and rest.strip():
         return _acp(rest, timeout)
     raise InputError(
-        f"Unknown agent {spec!r}. Give py:MODULE:NAME, cmd:COMMAND, acp:COMMAND or graph:FILE, or leave "
-        "--agent out to use the model with --instructions."
+        f"Unknown agent {spec!r}. Give py:MODULE:NAME, cmd:COMMAND, acp:COMMAND, graph:FILE, claude-code, "
+        "codex or gemini-cli, or leave --agent out to use the model with --instructions."
     )
 
 
 def outside_worker(spec: object, timeout: float) -> Worker:
     """A worker that is the user's own program."""
+    if is_preset(spec):
+        return PresetAgent(str(spec), timeout)
     kind, _, rest = spec.partition(":") if isinstance(spec, str) else ("py", "", "")
     if kind == "py":
         return PythonWorker(PythonAgent(import_object(spec) if isinstance(spec, str) else spec, timeout))
     if kind in ("cmd", "acp") and rest.strip():
         return CommandAgent(rest, timeout) if kind == "cmd" else _acp(rest, timeout)
     raise InputError(
-        f"Unknown worker {spec!r}. Give cmd:COMMAND, acp:COMMAND or py:MODULE:NAME, or leave --worker out to "
-        "use the built-in editor."
+        f"Unknown worker {spec!r}. Give cmd:COMMAND, acp:COMMAND, py:MODULE:NAME, claude-code, codex or "
+        "gemini-cli, or leave --worker out to use the built-in editor."
     )
 
 
@@ -53,4 +59,4 @@ def _acp(command: str, timeout: float) -> "AcpAgent":
 
 def names_an_agent(given: object) -> bool:
     """Where a role takes either instructions or an agent, whether `given` is the agent."""
-    return not isinstance(given, str) or given.startswith(("py:", "cmd:", "acp:"))
+    return not isinstance(given, str) or given.startswith(("py:", "cmd:", "acp:")) or is_preset(given)

@@ -158,7 +158,7 @@ class PreparedEvolve:
                     self._metric,
                 )
                 if trial
-                else OutsideEvaluator(run, self._evaluator or "", session.timeout)
+                else OutsideEvaluator(run, self._evaluator or "", session.timeout, session.setup.instructions)
             )
             memory = Memory(Shelf.create(session.database, session.playbook.name), run.id)
             home = run.database.folder / FOLDER / self._start.design.name

@@ -35,6 +35,7 @@ class RunOptions(TypedDict, total=False):
     seed: int | None
     resume: str | None
     on_event: Handler | None
+    otel: bool | None
 
 
 class SandboxOptions(RunOptions, total=False):

@@ -7,6 +7,7 @@ from hardwon.core.insight import Insight
 from hardwon.core.usage import Usage
 from hardwon.loops.learn.report import LearnReport
 from hardwon.loops.reflect.moment import Citation, Finding
+from hardwon.loops.reflect.returns import Return
 from hardwon.loops.reflect.statements import statement
 
 
@@ -58,6 +59,8 @@ class ReflectReport:
     usage: Usage
     stopped: str | None
     """Why the budget ended the run early, if it did."""
+    returns: list[Return]
+    """For each live lesson from a transcript, how often its failure has come back."""
     learned: LearnReport | None = None
     """With `learn`, what that step proposed."""
 

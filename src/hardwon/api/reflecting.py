@@ -20,12 +20,16 @@ from hardwon.loops.reflect.loop import Choice, Reflection
 from hardwon.loops.reflect.moment import Finding, ranked_findings
 from hardwon.loops.reflect.notebook import Notebook
 from hardwon.loops.reflect.reading import Evidence
+from hardwon.loops.reflect.returns import returns
+from hardwon.playbook.playbook import shelf_of
 from hardwon.runs.events import Caution
 from hardwon.runs.history import History
 from hardwon.runs.run import Run
+from hardwon.state.inbox import queued_transcripts
 from hardwon.state.learnings import Learnings
 from hardwon.state.project import Project
 from hardwon.transcripts.homes import find_transcripts, none_found
+from hardwon.transcripts.paths import Candidate
 
 Sources = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
@@ -144,7 +148,8 @@ class PreparedReflect:
                 self._evidence.add(source)
             return self._sources
         found = find_transcripts(Project.find())
-        self._evidence.add_all(found.candidates)
+        queued = queued_transcripts(state) if (state := self._session.playbook.state) else []
+        self._evidence.add_all([*found.candidates, *map(Candidate, queued)])
         if not self._evidence.readings:
             self._evidence.skipped.insert(0, none_found(found.looked_in))
         return found.looked_in
@@ -176,6 +181,7 @@ class PreparedReflect:
             looked_in=self._looked_in,
             usage=run.usage,
             stopped=reflection.stopped,
+            returns=returns(shelf_of(self._session.playbook), self._findings),
         )
 
     async def _with_lessons(self, report: ReflectReport, run: Run) -> ReflectReport:

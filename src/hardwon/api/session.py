@@ -13,6 +13,7 @@ from pydantic import TypeAdapter
 from hardwon.api.setup import Setup, Untrusted
 from hardwon.core.data import Json
 from hardwon.core.errors import Fault, InputError
+from hardwon.core.masking import mask
 from hardwon.core.tasks import run_to_end
 from hardwon.core.text import count
 from hardwon.models.cast import open_models
@@ -21,9 +22,10 @@ from hardwon.models.specs import ModelSpec
 from hardwon.playbook.memory import Memory
 from hardwon.playbook.playbook import Playbook, shelf_of
 from hardwon.runs.budget import Limits
-from hardwon.runs.events import Caution, Notice, Planned
+from hardwon.runs.events import Caution, Event, Handler, Notice, Planned
 from hardwon.runs.history import History
 from hardwon.runs.run import Run, RunRequest, open_run, require_resumable
+from hardwon.runs.tracing import Tracing
 from hardwon.sandbox.cell import Sandbox
 from hardwon.state.settings import DEFAULT_MAX_CALLS, Settings
 from hardwon.state.trust import is_trusted, trust
@@ -129,8 +131,21 @@ class Session:
             self.limits,
             self.resumed,
             self._options.get("reuse", True),
-            self._options.get("on_event"),
+            self._handler(),
         )
+
+    def _handler(self) -> Handler | None:
+        own: Handler | None = self._options.get("on_event")
+        if not self.setting("otel"):
+            return own
+        names = {role: (spec.provider, mask(spec.model)) for role, spec in self.specs.items()}
+        tracing = Tracing(names)
+
+        def both(event: Event) -> object:
+            tracing(event)
+            return own(event) if own else None
+
+        return both
 
     def finished(self, inputs: Mapping[str, Json], kind: type[Result]) -> Result | None:
         """The stored result, if the run to resume has nothing left to do."""

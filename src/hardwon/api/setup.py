@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hardwon.agents.imports import import_object, spec_of
+from hardwon.core.coding_agents import is_preset
 from hardwon.core.data import Json, digest
 from hardwon.core.errors import InputError
 from hardwon.models.specs import MOVABLE, Catalogue, ModelSpec
@@ -94,7 +95,9 @@ class Setup:
         named = [name for name in names if isinstance(name, str)]
         # Specs with a colon are never tables, so they work beside an untrusted file.
         tables = (
-            self._settings.get("models") if any(":" not in name and name != "local" for name in named) else {}
+            self._settings.get("models")
+            if any(":" not in name and name != "local" and not is_preset(name) for name in named)
+            else {}
         )
         in_use = {name.partition(":")[0] for name in named if ":" in name}
         # An `openai:` role is always the one that is meant; failing that, the main model.

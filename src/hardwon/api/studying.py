@@ -17,6 +17,7 @@ from hardwon.evaluation.cases.case import Case
 from hardwon.evaluation.cases.splits import marks
 from hardwon.loops.learn.insights import standing
 from hardwon.loops.learn.method import Method
+from hardwon.loops.learn.past_runs import unstudied_episodes
 from hardwon.loops.learn.report import LearnReport
 from hardwon.loops.learn.study import Study, unstudied
 from hardwon.loops.learn.teacher import ROLES
@@ -55,8 +56,9 @@ class PreparedStudy:
             raise InputError("--online and --epochs run an agent on training cases, and --from has none.")
         self._commit = session.kept["commit"] = commit and session.kept.get("commit", True)
         self._notes: list[str] = []
+        self._from_runs = material == "runs"
         self._all = standing(self._read(material) if isinstance(material, str | os.PathLike) else material)
-        roles = REVIEWERS if with_model else ()
+        roles = self._roles = ROLES if self._from_runs else REVIEWERS if with_model else ()
         self._cases = [] if validate is None else self._unseen(cases_from(validate, options))
         if validate is None:
             self._trial = None
@@ -67,16 +69,20 @@ class PreparedStudy:
         self._reviewer = str(session.specs.get("reflector", ""))
         run = session.resumed.id if session.resumed else ""
         self._insights = unstudied(self._all, shelf_of(session.playbook), run, self._reviewer)
+        stored = shelf_of(session.playbook), session.playbook.name, run, self._reviewer
+        self._episodes = unstudied_episodes(*stored) if self._from_runs else {}
 
     @property
     def outlook(self) -> Outlook:
-        batches = math.ceil(len(self._insights) / self._method.batch_size) if self._reviewer else 0
-        calls = batches * len(REVIEWERS) + (
+        batches = math.ceil((len(self._insights) + len(self._episodes)) / self._method.batch_size)
+        calls = batches * len(self._roles) + (
             self._trial.calls_per_case * 2 * len(self._cases) if self._trial else 0
         )
         lines = [
             *(self._trial.describe() if self._trial else self._session.describe_models()),
-            f"Insights: {len(self._all):,}, of which {len(self._insights):,} new.",
+            f"Episodes of refine and solve with a failure that is new: {len(self._episodes):,}."
+            if self._from_runs
+            else f"Insights: {len(self._all):,}, of which {len(self._insights):,} new.",
             *self._notes,
             *([f"Cases: {len(self._cases):,} test."] if self._trial else []),
             f"Planned: up to about {count(calls, 'model call')}.",
@@ -91,17 +97,21 @@ class PreparedStudy:
         }
         if report := session.finished(inputs, LearnReport):
             return report
-        if not self._insights and not trial:
+        if not self._insights and not self._episodes and not trial:
             session.specs = {}  # With nothing to ask, a missing key must not matter.
         live = live_draft(shelf_of(session.playbook))
         inputs |= {"the playbook": live.base.version, **(trial.inputs if trial else {})}
         async with session.open(inputs, self.outlook) as (run, models):
             shelf = Shelf.create(session.database, session.playbook.name)
             material = self._insights, self._reviewer, self._cases
-            study = Study(shelf, live, session.setup.to_json(), self._method, *material, self._commit)
+            study = Study(
+                shelf, live, session.setup.to_json(), self._method, *material, self._commit, self._episodes
+            )
             return await study.run(run, trial.runner(run, models) if trial else None, models)
 
     def _read(self, given: str | os.PathLike[str]) -> list[Insight]:
+        if self._from_runs:
+            return []
         path, state = Path(given).expanduser(), self._session.playbook.state
         if state and str(given) == FILE_NAME and not path.exists():  # Where `reflect` writes by default.
             path = state / FILE_NAME
@@ -118,7 +128,11 @@ class PreparedStudy:
         return rows.insights
 
     def _unseen(self, cases: list[Case]) -> list[Case]:
-        taught = Memory(shelf_of(self._session.playbook)).case_uses("learning")
+        taught = set(Memory(shelf_of(self._session.playbook)).case_uses("learning"))
+        if self._from_runs:
+            playbook = self._session.playbook
+            episodes = unstudied_episodes(shelf_of(playbook), playbook.name, "", "").values()
+            taught |= {Case(episode.input).key for episode in episodes}
         unseen = [case for case in cases if not any(mark in taught for mark in marks(case))]
         if not unseen:
             raise InputError("This playbook has learned from every one of those cases, so none can test it.")

@@ -10,6 +10,7 @@ from hardwon.agents.specs import outside_agent
 from hardwon.api.session import Session
 from hardwon.api.setup import code_identity
 from hardwon.core.data import Json
+from hardwon.core.errors import InputError
 from hardwon.core.masking import mask
 from hardwon.core.text import count, one_line
 from hardwon.evaluation.bench import Bench, Recipe
@@ -68,7 +69,13 @@ class Trial:
         session.setup.score = choose_scorer(session.setup.score, cases)
         self._recipe = replace(answering.recipe, score=session.setup.score)
         judging = ["judge"] if needs_judge(session.setup.score) else []
-        if not judging:
+        if session.setup.score == "check":
+            if answering.plan:
+                raise InputError(
+                    "A graph answers in text, and the scorer check needs an agent that edits files."
+                )
+            self._recipe = replace(self._recipe, sandbox=session.sandbox())
+        elif not judging:
             self._recipe.build_scorer({})  # One that cannot be imported is refused now.
         self.calls_per_case = answering.calls + len(judging)
         self._roles = [*answering.roles, *judging]
@@ -105,6 +112,6 @@ class Trial:
             needed = {role: models[role] for role in self._roles}
             bench: Bench = ClusterBench(run, recipe, needed, session.cluster, jobs)
         else:
-            bench = Bench(run, recipe, models)
+            bench = recipe.bench(run, models)
         # The embedded model cannot change during a run, and alternating prompts would empty its cache.
         return Runner(bench, jobs, interleave=not embedded)

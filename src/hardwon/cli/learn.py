@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 
 @click.command("learn", short_help="Learn from an agent's failures, and test the gain.")
 @click.argument("cases", required=False)
-@click.option("--from", "material", metavar="FILE", help="Learn from insights (learnings.jsonl), not CASES.")
+@click.option(
+    "--from", "material", metavar="FILE", help="Insights (learnings.jsonl), or `runs`, in place of CASES."
+)
 @click.option("--validate", metavar="CASES", help="With --from: put its lessons through the gate on these.")
 @agent_options
 @case_options

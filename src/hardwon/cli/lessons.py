@@ -1,9 +1,11 @@
 """How lessons and deltas are shown."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 
-from hardwon.cli.output import brief, say, say_json, say_table
+from hardwon.cli.output import brief, points, say, say_json, say_table
 from hardwon.core.data import Json, as_text
+from hardwon.playbook.evidence import Dated
 from hardwon.playbook.lesson import Delta, Lesson
 
 _NOT_FOR_PEOPLE = ("case", "insight", "finding", "citations")
@@ -29,24 +31,33 @@ def say_lessons(lessons: Sequence[Lesson], as_json: bool, *, if_none: str) -> No
         say_table(("ID", "STATUS", "HELPED", "LESSON"), rows)
 
 
-def say_lesson(lesson: Lesson, as_json: bool) -> None:
+def say_lesson(lesson: Lesson, as_json: bool, evidence: Sequence[Dated] = ()) -> None:
     if as_json:
-        say_json(lesson.to_json())
+        found = [asdict(one.evidence) | {"stale": one.stale} for one in evidence]
+        say_json(lesson.to_json() | {"evidence": found})
         return
     fields = {"tactic": lesson.tactic, "section": lesson.section}
     fields["recalled"] = "never" if not lesson.live else "always" if lesson.always else "for similar inputs"
     if lesson.example:
         fields |= {"example": as_text(lesson.example.input), "answer": as_text(lesson.example.output)}
     if lesson.helpful or lesson.harmful:
-        fields["cases"] = f"{lesson.helpful} got better with it, {lesson.harmful} worse"
+        fields["counts"] = f"helped {lesson.helpful}, harmed {lesson.harmful}"
     fields["from"] = ", ".join(
         f"{name} {value}" for name, value in lesson.provenance.items() if name not in _NOT_FOR_PEOPLE
     )
     if isinstance(cited := lesson.provenance.get("citations"), list):
         fields["seen in"] = "\n".join(_citation(one) for one in cited[:3])
+    if evidence:
+        fields["evidence"] = "\n".join(map(_evidence, evidence))
     say(f"{lesson.id} ({lesson.status})")
     for name, value in fields.items():
         say(f"  {name:9}" + value.replace("\n", "\n" + " " * 11))
+
+
+def _evidence(dated: Dated) -> str:
+    one, stale = dated.evidence, f" STALE: {dated.stale}." if dated.stale else ""
+    effect = f"{points(one.effect)} points ({points(one.low)} to {points(one.high)}) on {one.n} cases"
+    return f"{one.verdict} for the {one.about}: {effect}, with {one.model}.{stale}"
 
 
 def _citation(cited: Json) -> str:

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 import click
 
+from hardwon.core.coding_agents import CODING_AGENTS
 from hardwon.state.long_text import long_text
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -62,7 +63,8 @@ agent_options = _together(
     click.option(
         "--agent",
         metavar="SPEC",
-        help="py:MODULE:NAME, cmd:COMMAND, acp:COMMAND or graph:FILE. [default: the model]",
+        help="py:MODULE:NAME, cmd:COMMAND, acp:COMMAND, graph:FILE, claude-code, codex or gemini-cli. "
+        "[default: the model]",
     ),
     sandbox_options,
 )
@@ -72,7 +74,7 @@ case_options = _together(
         "--score",
         metavar="SPEC",
         callback=_read_rubric,
-        help="exact, contains, number, json, judge:RUBRIC, py:MODULE:NAME or cmd:COMMAND.",
+        help="exact, contains, number, json, check, judge:RUBRIC, py:MODULE:NAME or cmd:COMMAND.",
     ),
     click.option("--input", metavar="COLUMN", multiple=True, help="The input. Repeat it to give an object."),
     click.option("--expected", metavar="COLUMN", help="The expected answer."),
@@ -83,6 +85,19 @@ case_options = _together(
         "--reuse/--no-reuse", default=True, help="Reuse earlier runs' answers where nothing changed."
     ),
     click.option("--cluster", metavar="ADDRESS", help="Run the cases on the workers of this Dask scheduler."),
+)
+
+worker_option = click.option(
+    "--worker",
+    metavar="SPEC",
+    help="claude-code, codex, gemini-cli, cmd:COMMAND, acp:COMMAND or py:MODULE:NAME. [default: built in]",
+)
+
+installation_options = _together(
+    click.argument("agent", type=click.Choice(list(CODING_AGENTS))),
+    click.option("--shared", is_flag=True, help="The team's settings, which you commit, not your own."),
+    click.option("--dry-run", is_flag=True, help="Only show the change."),
+    store_options,
 )
 
 parent_option = click.option(
@@ -99,7 +114,7 @@ def run_options(roles: str) -> Callable[[Command], Command]:
             "--model",
             metavar="SPEC",
             help="openai:NAME, anthropic:NAME, ollama:NAME, PROVIDER:NAME, local, local:REPO_OR_FILE, "
-            "cmd:COMMAND, or a [models.NAME] table. [default: local]",
+            "cmd:COMMAND, claude-code, codex, gemini-cli, or a [models.NAME] table. [default: local]",
         ),
         click.option(
             "--role", "roles", metavar="ROLE=SPEC", multiple=True, help=f"Another model for: {roles}."
@@ -119,6 +134,7 @@ def run_options(roles: str) -> Callable[[Command], Command]:
         ),
         click.option("--seed", metavar="N", help="Fixes the order of cases and the models' sampling."),
         click.option("--resume", metavar="RUN", help="Continue a run; `last` works."),
+        click.option("--otel", is_flag=True, default=None, help="Export OpenTelemetry spans."),
         click.option("--dry-run", is_flag=True, help="Say what would be called, and stop."),
         store_options,
     )

@@ -8,9 +8,11 @@ from typing import Any
 
 import click
 
+from hardwon.cli.exchange import export, import_
 from hardwon.cli.lessons import say_deltas, say_lesson, say_lessons
 from hardwon.cli.options import read_long_text, store_options
 from hardwon.cli.output import say, say_json, say_table, tell
+from hardwon.playbook.evidence import current_answerer, evidence_on
 from hardwon.playbook.playbook import Playbook, shelf_of
 from hardwon.playbook.waiting import WaitingDrafts
 from hardwon.runs.history import History
@@ -19,6 +21,10 @@ from hardwon.runs.history import History
 @click.group("playbook", short_help="Read and change the lessons.")
 def command() -> None:
     """Read and change the lessons. Every change is a version that can be reverted."""
+
+
+command.add_command(export)
+command.add_command(import_)
 
 
 def _with_playbook(function: Callable[..., None]) -> Callable[..., None]:
@@ -44,7 +50,8 @@ def list_(playbook: Playbook, retired: bool, as_json: bool) -> None:
 @_with_playbook
 def show(playbook: Playbook, id: str, as_json: bool) -> None:
     """Show one lesson in full."""
-    say_lesson(playbook.get(id), as_json)
+    lesson, shelf = playbook.get(id), shelf_of(playbook)
+    say_lesson(lesson, as_json, evidence_on(shelf, lesson, current_answerer(shelf, playbook.name)))
 
 
 @command.command()

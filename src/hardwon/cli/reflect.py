@@ -62,6 +62,13 @@ def _say_report(report: "ReflectReport") -> None:
             say(f"--json lists all {len(report.problems):,}.")
     elif report.transcripts:
         say("\nNothing went wrong that Hardwon can see: no failed call, correction or giving up.")
+    if report.returns:
+        say("\nHow often each failure occurred, before and since its lesson was accepted:")
+        back = [
+            (one.before, one.since, one.accepted[:10], one.lesson, brief(one.tactic))
+            for one in report.returns
+        ]
+        say_table(("BEFORE", "SINCE", "ACCEPTED", "ID", "LESSON"), back[: 2 * _PROBLEMS_SHOWN])
     if report.insights:
         say("\nNew insights:")
     for entity, text in dict.fromkeys(insight.identity[:2] for insight in report.insights):

@@ -100,6 +100,9 @@ def _outcome(result: dict[str, Json]) -> str:
         return f"{verdict} after {count(result['iterations'], 'round')}"
     if "solved" in result:
         return "solved" if result["solved"] else f"not solved ({result['reason']})"
+    if "whole" in result:
+        found = [lesson["verdict"] for lesson in result["lessons"]]
+        return f"{result['verdict']}: {found.count('better')} help, {found.count('worse')} harm"
     if "duplicates" in result:
         return f"{count(result['added'], 'insight')} added"
     if test := result.get("test"):

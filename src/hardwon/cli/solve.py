@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from hardwon.cli.options import read_long_text, run_options, sandbox_options
+from hardwon.cli.options import read_long_text, run_options, sandbox_options, worker_option
 from hardwon.cli.output import say, say_json, tell
 from hardwon.core.errors import BudgetExhausted
 from hardwon.core.text import count
+from hardwon.state.project import Project
 
 if TYPE_CHECKING:
     from hardwon.loops.solve.result import Solved
@@ -22,9 +23,7 @@ if TYPE_CHECKING:
     "--check", required=True, metavar="CMD", help="A shell command that passes once the task is done."
 )
 @click.option("--dir", metavar="DIR", help="The project. [default: this repository, or the current folder]")
-@click.option(
-    "--worker", metavar="SPEC", help="cmd:COMMAND, acp:COMMAND or py:MODULE:NAME. [default: built in]"
-)
+@worker_option
 @click.option(
     "--difficulty", type=click.Choice(["easy", "medium", "hard"]), help="[default: the planner says]"
 )
@@ -74,5 +73,8 @@ def _say_result(result: "Solved") -> None:
     if not result.solved:
         say("Next:   Run the same command again to go on from the ledger, perhaps with a stronger model.")
     elif not result.applied and not result.conflicts:
-        root = shlex.quote(str(Path(result.ledger).parents[1]))
-        say(f"Next:   Run it again with --apply, or `git -C {root} apply {shlex.quote(str(result.patch))}`.")
+        root = Path(result.ledger).parents[1]
+        top = Project.find(root).root  # Git reads a patch's paths from there.
+        inside = [] if top == root else [f"--directory={root.relative_to(top)}"]
+        by_hand = shlex.join(["git", "-C", str(top), "apply", *inside, str(result.patch)])
+        say(f"Next:   Run it again with --apply, or `{by_hand}`.")

@@ -18,10 +18,10 @@ Sample = Mapping[float, float]
 """How often each value occurred."""
 
 
-def interval(sample: Sample, least: float, most: float) -> tuple[float, float]:
-    """The 95% interval of the mean of values that lie between `least` and `most`."""
+def interval(sample: Sample, least: float, most: float, alpha: float = ALPHA) -> tuple[float, float]:
+    """By default the 95% interval of the mean of values that lie between `least` and `most`."""
     mirrored = {-value: times for value, times in sample.items()}
-    return _lower_bound(sample, least), 0.0 - _lower_bound(mirrored, -most)
+    return _lower_bound(sample, least, alpha), 0.0 - _lower_bound(mirrored, -most, alpha)
 
 
 def tail(sample: Sample, least: float, threshold: float) -> float:
@@ -39,12 +39,12 @@ def tail(sample: Sample, least: float, threshold: float) -> float:
     return _saddlepoint_tail(terms)
 
 
-def _lower_bound(sample: Sample, least: float) -> float:
+def _lower_bound(sample: Sample, least: float, alpha: float) -> float:
     low, high = least, max(sample, default=least)
     # The first cut is at zero, so that the bound's sign, which is the verdict, owes nothing to rounding.
     cut = 0.0 if low < 0 < high else (low + high) / 2
     while high - low > _PRECISION:
-        low, high = (cut, high) if tail(sample, least, cut) < ALPHA else (low, cut)
+        low, high = (cut, high) if tail(sample, least, cut) < alpha else (low, cut)
         cut = (low + high) / 2
     return high if low == 0 or high == 0 else low
 

@@ -33,16 +33,21 @@ class Gain:
         return "better" if self.low > 0 else "worse" if self.high < 0 else "undecided"
 
 
-def compare(before: Iterable[float], after: Iterable[float]) -> Gain:
-    """Compare scores from 0 to 1, paired by position. It holds for any number of cases."""
+def compare(before: Iterable[float], after: Iterable[float], *, among: int = 1) -> Gain:
+    """Compare scores from 0 to 1, paired by position. It holds for any number of cases.
+
+    `among` widens the interval, so that the intervals of that many comparisons hold together.
+    """
+    if among < 1:
+        raise InputError(f"`among` counts comparisons, so it is at least 1, not {among}.")
     old, new = _scores(before, "before"), _scores(after, "after")
     if len(old) != len(new):
         raise InputError(f"Scores are compared in pairs, but before has {len(old)} and after has {len(new)}.")
     if not old:
         return Gain(0, 0.0, 0.0, -1.0, 1.0)
     gains = Counter(b - a for a, b in zip(old, new, strict=True))
-    low, high = interval(gains, -1.0, 1.0)
-    more = _more_cases(gains) if low <= 0 <= high else None
+    low, high = interval(gains, -1.0, 1.0, ALPHA / among)
+    more = _more_cases(gains) if low <= 0 <= high and among == 1 else None
     return Gain(len(old), fmean(old), fmean(new), low, high, more)
 
 
@@ -51,9 +56,13 @@ def mean_interval(scores: Iterable[float]) -> tuple[float, float]:
     return interval(Counter(scores), 0.0, 1.0)
 
 
-def smallest_gain(n: int) -> float | None:
+def fewest_cases(among: int) -> int:
+    return math.ceil(-math.log2(ALPHA / among))
+
+
+def smallest_gain(n: int, among: int = 1) -> float | None:
     """The least gain in pass rate that `n` cases can show, when none gets worse. None if none can."""
-    return FEWEST_CASES / n if n >= FEWEST_CASES else None
+    return fewest_cases(among) / n if n >= fewest_cases(among) else None
 
 
 def likely_gain(n: int) -> float | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 from hardwon.agents.agent import Agent, AgentFailed
 from hardwon.agents.graph.agent import GraphAgent
@@ -13,6 +13,7 @@ from hardwon.agents.specs import outside_agent
 from hardwon.core.data import Input, Json
 from hardwon.core.masking import mask, mask_data
 from hardwon.evaluation.cases.case import Case
+from hardwon.evaluation.coding.bench import CodingBench
 from hardwon.evaluation.scorers import Scorer, build_scorer, needs_judge
 from hardwon.models.client import ModelClient
 from hardwon.playbook.guidance import Guidance
@@ -32,6 +33,12 @@ class Recipe:
     sandbox: Sandbox | None = None
     score: Any = None
 
+    def bench(self, run: Run, models: Mapping[str, ModelClient]) -> "Bench":
+        if self.score != "check":
+            return TextBench(run, self, models)
+        assert self.sandbox is not None
+        return CodingBench(run, self.agent, models, self.instructions, self.sandbox, self.timeout)
+
     def build_agent(self, models: Mapping[str, ModelClient]) -> Agent:
         if self.agent is None:
             return ModelAgent(models["agent"], self.instructions, self.seed)
@@ -43,18 +50,30 @@ class Recipe:
         return build_scorer(self.score, models["judge"] if needs_judge(self.score) else None, self.timeout)
 
 
-class Bench:
-    def __init__(self, run: Run, recipe: Recipe, models: Mapping[str, ModelClient]) -> None:
-        self.run = run
-        self.agent = recipe.build_agent(models)
-        self.scorer = recipe.build_scorer(models)
+class Bench(Protocol):
+    run: Run
+    agent_identity: str | None
+    scorer_identity: str | None
+    """Set where a later run may reuse an answer, or a score."""
 
     async def answer(self, case: Case, guidance: Guidance) -> tuple[dict[str, Json], dict[str, Json] | None]:
         """The answer, and its score where that comes with it."""
-        return await answered(self.run, self.agent, case.input, guidance), None
+
+    async def score(self, case: Case, output: Json) -> dict[str, Json]: ...
+
+
+class TextBench:
+    def __init__(self, run: Run, recipe: Recipe, models: Mapping[str, ModelClient]) -> None:
+        self.run = run
+        self._agent = recipe.build_agent(models)
+        self._scorer = recipe.build_scorer(models)
+        self.agent_identity, self.scorer_identity = self._agent.identity, self._scorer.identity
+
+    async def answer(self, case: Case, guidance: Guidance) -> tuple[dict[str, Json], dict[str, Json] | None]:
+        return await answered(self.run, self._agent, case.input, guidance), None
 
     async def score(self, case: Case, output: Json) -> dict[str, Json]:
-        value, feedback = await self.scorer.score(case, output)
+        value, feedback = await self._scorer.score(case, output)
         return {"score": value, "feedback": mask(feedback)}
 
 

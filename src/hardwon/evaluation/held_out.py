@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import fmean
 
 from hardwon.core.data import Input, Json
@@ -28,12 +28,13 @@ class Pair:
         return self.after.score - self.before.score
 
 
-def gate(pairs: Sequence[Pair]) -> Gain:
+def gate(pairs: Sequence[Pair], among: int = 1) -> Gain:
     """Cases that share an input or a group rise and fall together, so each such set counts once."""
     grouped = [[pairs[index] for index in unit] for unit in units([pair.case for pair in pairs])]
     return compare(
         [fmean(pair.before.score for pair in unit) for unit in grouped],
         [fmean(pair.after.score for pair in unit) for unit in grouped],
+        among=among,
     )
 
 
@@ -71,22 +72,25 @@ class HeldOut:
     """How many runs have been judged on these cases, this one included."""
     more_cases: int | None
     """When undecided: about how many more test cases would decide, if the trend holds."""
+    fixes: list[Regression] = field(default_factory=list)
+    """The cases that got better, in the same shape."""
 
     @classmethod
     def of(cls, pairs: Sequence[Pair], gain: Gain, uses: int) -> "HeldOut":
-        regressions = [
+        changed = [
             Regression(
                 *(pair.case.input, pair.case.expected, pair.before.score, pair.after.score),
                 *(pair.before.output, pair.after.output, list(pair.after.lessons)),
             )
             for pair in sorted(pairs, key=lambda pair: pair.gain)
-            if pair.gain < 0
+            if pair.gain
         ]
         return cls(
             *(len(pairs), gain.before, gain.after, gain.low, gain.high),
             independent=gain.n,
             improved=sum(pair.gain > 0 for pair in pairs),
-            regressions=regressions,
+            regressions=[case for case in changed if case.after < case.before],
+            fixes=[case for case in reversed(changed) if case.after > case.before],
             errors_before=sum(pair.before.error is not None for pair in pairs),
             errors_after=sum(pair.after.error is not None for pair in pairs),
             uses=uses,

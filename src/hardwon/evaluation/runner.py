@@ -102,7 +102,7 @@ class Runner:
             return answer
 
         try:
-            answer = await _once(self._run, bench.agent, attempt.seen, answering, self.reusing)
+            answer = await _once(self._run, bench.agent_identity, attempt.seen, answering, self.reusing)
         except Fault as fault:
             raise Fault(f'{fault} The case was "{one_line(mask(as_text(case.input)), 60)}".') from fault
         if error := answer["error"]:
@@ -116,7 +116,7 @@ class Runner:
             return scored or await bench.score(case, answer["output"])
 
         identity = ["score", attempt.key, answer["output"]]
-        return answer | dict(await self._run.once(identity, score, share=bench.scorer.identity))
+        return answer | dict(await self._run.once(identity, score, share=bench.scorer_identity))
 
     def _episode(self, attempt: _Attempt) -> Episode:
         outcome, case = self._outcomes[attempt.key], attempt.case
@@ -137,12 +137,12 @@ async def answer_once(
     run: Run, agent: Agent, input: Input, guidance: Guidance, seen: Json
 ) -> dict[str, Json]:
     """One answer, with no score."""
-    return await _once(run, agent, seen, lambda: answered(run, agent, input, guidance), True)
+    return await _once(run, agent.identity, seen, lambda: answered(run, agent, input, guidance), True)
 
 
 async def _once(
-    run: Run, agent: Agent, seen: Json, answer: Callable[[], Awaitable[Json]], reusing: bool
+    run: Run, agent: str | None, seen: Json, answer: Callable[[], Awaitable[Json]], reusing: bool
 ) -> dict[str, Json]:
     """An answer is journalled apart from the score that follows."""
-    run.unmetered |= agent.identity is None
-    return dict(await run.once(["answer", seen], answer, share=agent.identity if reusing else None))
+    run.unmetered |= agent is None
+    return dict(await run.once(["answer", seen], answer, share=agent if reusing else None))

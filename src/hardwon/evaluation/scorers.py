@@ -21,7 +21,7 @@ from hardwon.models.client import ModelClient
 from hardwon.models.prompts import load_prompt
 from hardwon.sandbox.process import run_command
 
-_FORMS = "exact, contains, number, json, judge:RUBRIC, py:MODULE:NAME or cmd:COMMAND"
+_FORMS = "exact, contains, number, json, check, judge:RUBRIC, py:MODULE:NAME or cmd:COMMAND"
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,8 @@ def choose_scorer(spec: object, cases: Sequence[Case]) -> object:
         if not expected:
             raise InputError(
                 "The cases have no expected answers. Name their column with --expected, or give a scorer "
-                "that needs none: --score judge:RUBRIC, py:MODULE:NAME or cmd:COMMAND."
+                "that needs none: --score judge:RUBRIC, py:MODULE:NAME or cmd:COMMAND. Cases with a "
+                "`check` column need --score check, which runs their commands."
             )
         spec = default_matcher(expected)
     if isinstance(spec, str) and spec in MATCHERS:
@@ -52,6 +53,13 @@ def choose_scorer(spec: object, cases: Sequence[Case]) -> object:
             _require(cases, spec, "an expected number (with commas only between thousands)", is_number)
         if spec == "json":
             _require(cases, spec, "an expected JSON object or list", is_structured)
+    elif spec == "check":
+        if lacking := [
+            place for place, case in enumerate(cases, 1) if not str(case.extra.get("check") or "").strip()
+        ]:
+            raise InputError(
+                f"The scorer check runs a case's `check` column, and case {lacking[0]} has none."
+            )
     elif not callable(spec):
         kind, _, rest = str(spec).partition(":")
         if kind not in ("judge", "py", "cmd") or not rest.strip():

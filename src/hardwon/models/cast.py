@@ -5,7 +5,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from hardwon.core.errors import InputError
 from hardwon.models.client import ModelClient
-from hardwon.models.command import CommandBackend
+from hardwon.models.command import CommandBackend, PresetBackend
 from hardwon.models.exchange import Backend
 from hardwon.models.line import Line
 from hardwon.models.quirks import Quirks
@@ -37,8 +37,8 @@ def _same(one: ModelSpec, other: ModelSpec) -> bool:
 
 
 def _backend(spec: ModelSpec, run: Run, timeout: float) -> Backend:
-    if spec.provider == "cmd":
-        return CommandBackend(spec, timeout, run.database)
+    if spec.is_program:
+        return (CommandBackend if spec.provider == "cmd" else PresetBackend)(spec, timeout, run.database)
 
     def tell(text: str) -> None:
         run.emit(Notice(text))

@@ -1,10 +1,12 @@
-"""The backend for `cmd:COMMAND`: the prompt on stdin, the reply on stdout."""
+"""The backends that are programs, with the prompt on stdin: `cmd:COMMAND`, and the coding agents."""
 
 import json
+from dataclasses import replace
 
 from hardwon.core.text import estimate_tokens
 from hardwon.core.usage import Usage
 from hardwon.models.exchange import FailedRequest, Request, Response
+from hardwon.models.presets import require_installed, run_preset
 from hardwon.models.specs import ModelSpec
 from hardwon.runs.own_prompts import note_prompt
 from hardwon.sandbox.process import require_runnable, run_command
@@ -45,3 +47,22 @@ def _as_one_text(request: Request) -> str:
     turns = [f"{turn.role.title()}:\n{turn.text}" for turn in prompt.turns]
     conversation = turns if len(turns) > 1 else [turn.text for turn in prompt.turns]
     return "\n\n".join(filter(None, [*system, *conversation])) + "\n"
+
+
+class PresetBackend(CommandBackend):
+    async def open(self) -> None:
+        require_installed(self._spec.provider)
+
+    async def send(self, request: Request) -> Response:
+        prompt = _as_one_text(request)
+        note_prompt(self._database, prompt)
+        outcome = await run_preset(
+            f"{self._spec.provider}:{self._spec.model}", "model", prompt, self._timeout
+        )
+        if outcome.fault:
+            raise FailedRequest(outcome.fault.rstrip("."), "stop" if outcome.needs_the_user else "retry")
+        if outcome.gave_up and not outcome.usage.tokens:
+            raise FailedRequest(f"it {outcome.gave_up}", "stop")
+        priced = self.price(outcome.usage.input_tokens, outcome.usage.output_tokens)
+        usage = outcome.usage if priced is None else replace(outcome.usage, cost=priced)
+        return Response(outcome.text, usage, outcome.gave_up and f"it {outcome.gave_up}")

@@ -6,6 +6,9 @@ from typing import Literal, Protocol
 from hardwon.core.data import Json
 from hardwon.core.usage import Usage
 
+TOO_LONG = "the prompt is too long for it"
+"""In the message of that fault, on whichever machine it arose."""
+
 
 @dataclass(frozen=True)
 class Tool:

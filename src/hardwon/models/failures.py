@@ -7,7 +7,7 @@ from pydantic_ai import exceptions
 
 from hardwon.core.masking import MASK, mask
 from hardwon.core.text import one_line
-from hardwon.models.exchange import FailedRequest
+from hardwon.models.exchange import TOO_LONG, FailedRequest
 
 _OUT_OF_QUOTA = ("insufficient_quota", "exceeded your current quota", "credit balance is too low")
 _HINTS = {
@@ -37,7 +37,7 @@ def classify(error: Exception, secrets: Sequence[str]) -> FailedRequest:
     ):
         return FailedRequest(f"its quota is used up ({said}). Add credit or raise the quota", "stop")
     if isinstance(error, exceptions.ModelContextWindowExceededError):
-        return FailedRequest(f"the prompt is too long for it ({said}). Use a larger context", "stop")
+        return FailedRequest(f"{TOO_LONG} ({said}). Use a larger context", "stop")
     if status == 429 or isinstance(error, exceptions.ModelRateLimitError):
         return FailedRequest(f"it is rate limited ({said}). Try fewer --jobs", "slow down", wait=_wait(error))
     if status in _HINTS:

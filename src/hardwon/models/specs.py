@@ -8,11 +8,15 @@ from urllib.parse import urlsplit
 
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
 
+from hardwon.core.coding_agents import is_preset
 from hardwon.core.data import Json, digest
 from hardwon.core.errors import InputError
 from hardwon.core.masking import mask
 
-FORMS = "local, local:REPO_OR_FILE, openai:NAME, anthropic:NAME, ollama:NAME, PROVIDER:NAME or cmd:COMMAND"
+FORMS = (
+    "local, local:REPO_OR_FILE, openai:NAME, anthropic:NAME, ollama:NAME, PROVIDER:NAME, cmd:COMMAND, "
+    "claude-code, codex or gemini-cli"
+)
 
 MOVABLE = {
     "openai": "api.openai.com",
@@ -65,7 +69,11 @@ class ModelSpec(BaseModel):
     @property
     def repeatable(self) -> bool:
         """Whether `identity` says it all. A command or an object can change behind the same name."""
-        return self.provider != "cmd" and self.instance is None
+        return not self.is_program and self.instance is None
+
+    @property
+    def is_program(self) -> bool:
+        return self.instance is None and (self.provider == "cmd" or is_preset(self.provider))
 
     @property
     def reply_limit(self) -> int:
@@ -114,7 +122,7 @@ class Catalogue:
         if name in self.tables:
             return _checked(_from_table(name, self.tables[name]))
         provider, _, model = name.partition(":")
-        if name != "local" and not model.strip():
+        if name != "local" and not is_preset(name) and not model.strip():
             tables = "".join(f", {table}" for table in self.tables)
             raise InputError(
                 f"Unknown model {name!r}. Give {FORMS}, or a [models.NAME] table of hardwon.toml{tables}."
@@ -136,7 +144,9 @@ def _from_table(name: str, table: Json) -> ModelSpec:
         raise InputError(f"[models.{name}] in hardwon.toml must be a table of the model's settings.")
     fields = {key.replace("-", "_"): value for key, value in table.items()}
     if "name" not in fields:
-        fields.setdefault("model", "" if fields.get("provider") == "local" else name)
+        fields.setdefault(
+            "model", "" if fields.get("provider") == "local" or is_preset(fields.get("provider")) else name
+        )
     if "provider" not in fields and not fields.get("base_url") and ":" in str(fields.get("model")):
         fields["provider"], _, fields["model"] = fields["model"].partition(":")
     try:

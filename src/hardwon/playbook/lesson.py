@@ -12,6 +12,7 @@ from hardwon.core.text import well_formed
 Status = Literal["proposed", "proven", "accepted", "retired"]
 
 MAX_TACTIC = 4000
+MAX_SECTION = 100
 FOLLOW_EXAMPLE = "Answer similar inputs as the worked example does."
 """The tactic of a lesson that is only its worked example."""
 
@@ -36,10 +37,10 @@ class Lesson:
     """Recalled for every input, in the stable start of the prompt."""
     example: Example | None = None
     provenance: Mapping[str, Json] = field(default_factory=dict)
-    """`source` (person, learn or reflect) and, if it was learned, the `run` and what it came from."""
+    """`source` (person, learn, reflect, import or mcp) and, if it was learned, its `run` and origin."""
     helpful: int = 0
     harmful: int = 0
-    """Held-out cases that got better, and worse, when this lesson entered their prompt."""
+    """Held-out cases that got better, and worse, when it entered their prompt, and agents' reports of it."""
 
     @property
     def live(self) -> bool:

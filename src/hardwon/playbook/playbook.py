@@ -12,7 +12,7 @@ from hardwon.core.errors import InputError
 from hardwon.core.masking import mask_data
 from hardwon.core.text import well_formed
 from hardwon.playbook.guidance import Guidance
-from hardwon.playbook.lesson import Delta, Example, Lesson, checked_text, lesson_id
+from hardwon.playbook.lesson import MAX_SECTION, Delta, Example, Lesson, checked_text, lesson_id
 from hardwon.playbook.memory import Memory, Rejection
 from hardwon.playbook.recall import recall
 from hardwon.playbook.shelf import Shelf
@@ -22,7 +22,6 @@ from hardwon.state.database import Database
 from hardwon.state.settings import Settings
 
 _NAME = re.compile(r"\w[\w .-]{0,63}")
-_MAX_SECTION = 100
 
 
 class Playbook:
@@ -82,7 +81,7 @@ class Playbook:
         lesson = Lesson(
             lesson_id(os.urandom(16).hex()),
             checked_text(tactic, "tactic"),
-            checked_text(section, "section", _MAX_SECTION),
+            checked_text(section, "section", MAX_SECTION),
             "accepted",
             always,
             example and Example(mask_data(example.input), mask_data(example.output)),
@@ -97,6 +96,23 @@ class Playbook:
             versions.commit([lesson], "add")
         return lesson
 
+    def propose(self, tactic: str, *, section: str = "general", source: str = "person") -> Lesson:
+        """Add a lesson that waits for a person or the gate. If one has the same text, nothing changes."""
+        texts = checked_text(tactic, "tactic"), checked_text(section, "section", MAX_SECTION)
+        lesson = Lesson(lesson_id(os.urandom(16).hex()), *texts, provenance={"source": source})
+        with self._changing() as versions:
+            lesson = next(iter(shelf_of(self).with_key(lesson.key)), lesson)
+            versions.commit([lesson], "propose")
+        return lesson
+
+    def report(self, id: str, *, helped: bool) -> Lesson:
+        """Count one report that a lesson helped, or harmed. Its status stays as it is."""
+        with self._changing() as versions:
+            old = self.get(id)
+            lesson = replace(old, helpful=old.helpful + helped, harmful=old.harmful + (not helped))
+            versions.commit([lesson], "report")
+        return lesson
+
     def edit(
         self, id: str, tactic: str | None = None, *, section: str | None = None, always: bool | None = None
     ) -> Lesson:
@@ -108,7 +124,7 @@ class Playbook:
             lesson = replace(
                 old,
                 tactic=old.tactic if tactic is None else checked_text(tactic, "tactic"),
-                section=old.section if section is None else checked_text(section, "section", _MAX_SECTION),
+                section=old.section if section is None else checked_text(section, "section", MAX_SECTION),
                 always=old.always if always is None else always,
                 status="accepted",
             )

@@ -125,7 +125,9 @@ class Shelf:
 
 def searchable_text(lesson: Lesson) -> str:
     example = [words_of(lesson.example.input), words_of(lesson.example.output)] if lesson.example else []
-    return "\n".join(example if lesson.example_only else [lesson.tactic, *example])
+    return "\n".join(
+        example if lesson.example_only else [lesson.tactic, *example, words_of(lesson.provenance.get("when"))]
+    )
 
 
 def _is_filler(lesson: Lesson) -> bool:

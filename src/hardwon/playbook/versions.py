@@ -41,7 +41,7 @@ class Versions:
             for delta in deltas:
                 self._shelf.put(delta.after)
             version = Version(self.latest() + 1, now(), note, run, deltas)
-            live = any(delta.after.live or (delta.before and delta.before.live) for delta in deltas)
+            live = any(_as_agents_see(delta.before) != _as_agents_see(delta.after) for delta in deltas)
             self._database.write(
                 "INSERT INTO versions VALUES (?, ?, ?, ?, ?, ?, ?)",
                 *(self._shelf.number, version.number, version.at, note, run, live),
@@ -82,6 +82,10 @@ class Versions:
                         "Nothing was changed. Undo that change first, or edit the lessons one by one."
                     )
             return self.commit((delta.after for delta in deltas), note, run)
+
+
+def _as_agents_see(lesson: Lesson | None) -> Lesson | None:
+    return _present(replace(lesson, status="accepted")) if lesson and lesson.live else None
 
 
 def _present(lesson: Lesson | None) -> Lesson | None:

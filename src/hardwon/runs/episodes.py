@@ -15,6 +15,12 @@ def keep_episode(database: Database, run: str, episode: Episode) -> None:
     )
 
 
+def runs_with_episodes(database: Database, playbook: str) -> list[str]:
+    """The oldest first."""
+    query = "SELECT id FROM runs JOIN episodes ON run = id WHERE playbook = ? ORDER BY runs.rowid"
+    return [run for (run,) in database.rows(query, playbook)]
+
+
 def episode_of(database: Database, run: str) -> Episode | None:
     if (body := database.value("SELECT body FROM episodes WHERE run = ?", run)) is None:
         return None

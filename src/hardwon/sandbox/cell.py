@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -49,13 +50,15 @@ class Sandbox:
     @classmethod
     def choose(cls, kind: str | None, mounts: Sequence[str] = (), hidden: Sequence[Path] = ()) -> "Sandbox":
         """A sandbox that cannot start is refused here, so that it never passes for a failing check."""
-        kind = "bubblewrap" if kind in (None, "", "bwrap", "auto") else str(kind).strip()
+        kind = "bubblewrap" if (kind := (kind or "").strip()) in ("", "bwrap", "auto") else kind
         if kind == "bubblewrap":
             _require_bubblewrap()
         elif kind != "none" and not shutil.which(kind.split()[0]):
             raise InputError(
                 f"--sandbox is bubblewrap, none or a command prefix, and {kind!r} is no command."
             )
+        elif kind != "none":
+            _require_prefix(kind)
         paths = [Path(mount).expanduser().absolute() for mount in mounts]
         if missing := [path for path in paths if not path.exists()]:
             raise InputError(f"--mount {missing[0]} does not exist.")
@@ -138,6 +141,15 @@ def _system() -> list[str]:
             else ["--ro-bind-try", str(path), str(path)]
         )
     return words
+
+
+def _require_prefix(prefix: str) -> None:
+    with tempfile.TemporaryDirectory(prefix="hardwon-") as folder:
+        line = f"{prefix.replace('{dir}', shlex.quote(folder))} sh -c 'echo started'"
+        tried = subprocess.run(line, shell=True, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    if b"started" not in tried.stdout:
+        said = one_line(tried.stderr.decode(errors="replace"), 300) or f"status {tried.returncode}"
+        raise InputError(f"The sandbox `{prefix}` cannot start a shell ({said}).")
 
 
 def _require_bubblewrap() -> None:

@@ -14,6 +14,7 @@ from hardwon.sandbox.cell import Sandbox
 from hardwon.sandbox.change import Change, File
 from hardwon.sandbox.copies import Copies, Copy
 from hardwon.sandbox.process import Finished
+from hardwon.sandbox.protection import TEST_FILE
 
 _PYTEST = re.compile(r"^[= ]*((?:\d+ \w+(?:, )?)+) in \d[\d.]*s", re.MULTILINE)
 _UNITTEST = re.compile(
@@ -31,6 +32,7 @@ _LONGEST_OUTPUT = 3000
 class Tests:
     passed: int
     failed: int
+    skipped: int = 0
 
     @property
     def ran(self) -> int:
@@ -45,6 +47,8 @@ class Checked:
     """Masked and clipped."""
     tests: Tests | None = None
     """Where pytest or unittest said."""
+    not_runnable: bool = False
+    """Whether the shell's status says that it could not start a program."""
 
     @property
     def green(self) -> bool:
@@ -75,17 +79,25 @@ class Check:
         if self._before:
             return self._before
         with self.copy(Change()) as copy:
-            checked = await self._run(copy, "--continue-on-collection-errors")
+            checked = await self._run(copy, "--continue-on-collection-errors --maxfail=0")
         self._least = max(self._least, checked.tests.ran if checked.tests else 0)
+        words = re.split(r"""[\s;&|()'"]+""", self.command)
         for program, module, sandbox in _NOT_THERE.findall(checked.output) if not checked.green else ():
             to_be_made = "/" in program and not (self._copies.original.root / program).exists()
-            if module or sandbox or (program in self.command and not to_be_made):
+            if module or sandbox or (program in words and checked.not_runnable and not to_be_made):
                 raise InputError(
                     f"The check cannot run: {one_line(checked.output, 300)}. Check the command and PATH. If "
                     "it needs files outside the project, show them to the sandbox with --mount PATH."
                 )
+        if self._least and not checked.tests and not checked.output:
+            raise InputError("The check prints nothing, so its tests cannot be counted. Let it print.")
         self._before = checked
         return checked
+
+    def expect(self, tests: int) -> None:
+        """In place of a run before any work, where it is known how many tests have to run."""
+        self._least, self._reports = max(self._least, tests), "pytest" in self.command
+        self._before = Checked("was not run", "")
 
     def copy(self, change: Change) -> AbstractContextManager[Copy]:
         return self._copies.fresh(
@@ -103,6 +115,8 @@ class Check:
                 f"exited with status 0, but {count(ran, 'test')} ran where at least {self._least} have to"
             )
             return replace(checked, problem=problem)
+        if tests and tests.skipped and _skips_tests(copy):
+            return replace(checked, problem="exited with status 0, but the change itself skips tests")
         if tests and tests.failed:
             return replace(checked, problem=f"exited with status 0, but {count(tests.failed, 'test')} failed")
         return checked
@@ -129,23 +143,39 @@ def summarised(finished: Finished, output: str, tests: Tests | None = None) -> C
     problem = replace(finished, stdout="", stderr="").problem
     safe = mask(output)
     # A runner sums up at the end, so the end gets more of the room than `clip` gives it.
-    return Checked(problem, clip(safe[::-1], _LONGEST_OUTPUT)[::-1], tests)
+    return Checked(problem, clip(safe[::-1], _LONGEST_OUTPUT)[::-1], tests, finished.status in (126, 127))
+
+
+def _skips_tests(copy: Copy) -> bool:
+    """Tests that could not even be imported before give no count to hold the change to."""
+
+    def skips(file: File | None) -> int:
+        return len(re.findall(rb"SkipTest|pytest\.(?:skip|xfail|importorskip)", file.content)) if file else 0
+
+    changed = copy.change().files.items()
+    return any(
+        skips(file) > skips(copy.original.file(name))
+        for name, file in changed
+        if name.endswith(".py") and not TEST_FILE.search(name)
+    )
 
 
 def _counted(output: str) -> Tests | None:
-    passed = failed = 0
+    passed = failed = skipped = 0
     runs = [*_PYTEST.findall(output), *_UNITTEST.findall(output)]
     for run in runs:
         if isinstance(run, str):
             numbers = {word.rstrip("s"): int(number) for number, word in re.findall(r"(\d{1,9}) (\w+)", run)}
             passed += numbers.get("passed", 0)
             failed += numbers.get("failed", 0) + numbers.get("error", 0)
+            skipped += numbers.get("skipped", 0)
         else:
             numbers = {word: int(number) for word, number in re.findall(r"(\w[\w ]*)=(\d{1,9})", run[1])}
             ran = int(run[0][:9]) - numbers.get("skipped", 0) - numbers.get("expected failures", 0)
             bad = min(ran, numbers.get("failures", 0) + numbers.get("errors", 0))
             passed, failed = passed + ran - bad, failed + bad
-    return Tests(passed, failed) if runs else None
+            skipped += numbers.get("skipped", 0)
+    return Tests(passed, failed, skipped) if runs else None
 
 
 def _reported(path: Path) -> Tests | None:
@@ -154,4 +184,5 @@ def _reported(path: Path) -> Tests | None:
         return None
     numbers = {name: int(number) for name, number in re.findall(rb'(\w+)="(\d{1,9})"', suite[0])}
     failed = numbers.get(b"failures", 0) + numbers.get(b"errors", 0)
-    return Tests(max(0, numbers.get(b"tests", 0) - numbers.get(b"skipped", 0) - failed), failed)
+    skipped = numbers.get(b"skipped", 0)
+    return Tests(max(0, numbers.get(b"tests", 0) - skipped - failed), failed, skipped)

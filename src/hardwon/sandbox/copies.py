@@ -13,7 +13,7 @@ from pathlib import Path
 from hardwon.core.errors import Fault
 from hardwon.sandbox.change import Change, leads_nowhere_else, remove
 from hardwon.sandbox.git import without_git_variables
-from hardwon.sandbox.original import Original
+from hardwon.sandbox.original import Original, Past
 
 _NAMES_ITS_FOLDER = (
     "bin/*",
@@ -92,10 +92,12 @@ class Copies:
 
 
 @contextlib.contextmanager
-def copies_of(root: Path, state: Path | None, within: str = ".") -> Iterator[Copies]:
+def copies_of(
+    root: Path, state: Path | None, within: str = ".", past: Past | None = None
+) -> Iterator[Copies]:
     scratch = Path(tempfile.mkdtemp(prefix="hardwon-")).resolve()
     try:
-        yield Copies(Original(root, scratch, state), scratch, within)
+        yield Copies(Original(root, scratch, state, past), scratch, within)
     finally:
         with contextlib.suppress(OSError):
             remove(scratch)

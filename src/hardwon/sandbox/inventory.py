@@ -70,7 +70,7 @@ def take_inventory(root: Path, blank_repository: Path, state: Path | None) -> In
 
 def _entries(root: Path, blank: Path, state: Path | None) -> Iterator[tuple[str, bool]]:
     """Each file, ignored folder or folder of dependencies, and whether it is ignored."""
-    managed = os.path.lexists(root / ".git")
+    managed = _top_of(root) is not None
     where = () if managed else (f"--git-dir={blank}", "--work-tree=.")
 
     def listed(*which: str) -> list[str]:
@@ -96,6 +96,26 @@ def _entries(root: Path, blank: Path, state: Path | None) -> Iterator[tuple[str,
         if not unwanted and not any(f"{outer}/".startswith(f"{done.rstrip('/')}/") for done in covered):
             covered += [outer] if (root / outer).is_dir() else []
             yield outer, True
+
+
+def _top_of(root: Path) -> Path | None:
+    """The repository that manages a folder. One that ignores all of it does not."""
+    top = next((folder for folder in (root, *root.parents) if os.path.lexists(folder / ".git")), None)
+    return None if top and top != root and git(root, "check-ignore", ".", own=False, ok=128) else top
+
+
+def inherited_ignores(root: Path) -> list[str]:
+    """The rules of the folders above, as they read from `root`."""
+    top, rules = _top_of(root), []
+    for folder in reversed([one for one in root.parents if top and one.is_relative_to(top)]):
+        way, file = f"{root.relative_to(folder)}/", folder / ".gitignore"
+        for rule in os.fsdecode(file.read_bytes()).splitlines() if file.is_file() else ():
+            sign, pattern = ("!", rule[1:]) if rule.startswith("!") else ("", rule)
+            if pattern.lstrip("/").startswith(way):
+                rules.append(f"{sign}/{pattern.lstrip('/').removeprefix(way)}")
+            elif "/" not in pattern.rstrip("/") or pattern.startswith("**/"):
+                rules.append(rule)
+    return rules
 
 
 def _dependency_above(root: Path, name: str) -> str | None:

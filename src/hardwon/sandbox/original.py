@@ -4,13 +4,22 @@ import contextlib
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from hardwon.core.errors import Fault, InputError
 from hardwon.sandbox.change import Change, File, leads_nowhere_else, remove
 from hardwon.sandbox.git import as_input, git, names_in
-from hardwon.sandbox.inventory import CACHES, NEVER, is_dependency_folder, take_inventory
+from hardwon.sandbox.history import Repository
+from hardwon.sandbox.inventory import (
+    CACHES,
+    NEVER,
+    Inventory,
+    inherited_ignores,
+    is_dependency_folder,
+    take_inventory,
+)
 
 MAX_CHANGE = 50 * 2**20
 
@@ -22,22 +31,45 @@ class ChangeTooLarge(Exception):
     pass
 
 
+@dataclass(frozen=True)
+class Past:
+    """Where a copy starts, if that is not the project as it is now."""
+
+    repository: Repository
+    commit: str | None
+    adjust: Callable[[Path, Collection[str]], Change]
+    """From a folder and its files, to what is laid over them."""
+
+
 class Original:
     """A frozen copy, with uncommitted changes, in a repository of its own that has one commit."""
 
-    def __init__(self, root: Path, scratch: Path, state: Path | None = None) -> None:
+    def __init__(
+        self, root: Path, scratch: Path, state: Path | None = None, past: Past | None = None
+    ) -> None:
         self.root = root
         self.frozen = scratch / "original"
         self._scratch = scratch
         self.frozen.mkdir()
         git(self.frozen, "init", "--quiet", "--template=", "--initial-branch=main")
         inventory = take_inventory(root, self.frozen / ".git", state and state.resolve())
+        if past and past.commit:
+            inventory = self._as_of(past.repository.check_out(past.commit, self.frozen), inventory)
+        else:
+            inventory.files = list(filter(self._freeze, inventory.files))
         self.borrowed = inventory.borrowed
-        self.files = frozenset(filter(self._freeze, inventory.files))
         self._extras = frozenset(filter(self._freeze, inventory.extras))
+        overlay = past.adjust(self.frozen, [*inventory.files, *self._extras]) if past else Change()
+        overlay.write_into(self.frozen)
+        self.files = (
+            frozenset(n for n in [*inventory.files, *overlay.files] if File.read(self.frozen / n))
+            if overlay
+            else frozenset(inventory.files)
+        )
         (info := self.frozen / ".git/info").mkdir()
         (info / "attributes").write_text(_VERBATIM)
-        (info / "exclude").write_bytes(b"".join(os.fsencode(f"/{n}\n") for n in [*self.borrowed, *NEVER]))
+        rules = [*inherited_ignores(root), *(f"/{name}" for name in [*self.borrowed, *NEVER])]
+        (info / "exclude").write_bytes(os.fsencode("\n".join(rules)))
         git(self.frozen, "update-index", "--add", "-z", "--stdin", stdin=as_input(self.files))
         git(self.frozen, "commit", "--quiet", "--allow-empty", "--message", "The project as it was")
         git(self.frozen, "repack", "-adq", "--window=0")  # One file copies faster than thousands.
@@ -105,6 +137,21 @@ class Original:
             if isinstance(error, OSError):
                 raise Fault(f"Cannot apply the patch, so nothing was changed: {error}.") from error
             raise
+
+    def _as_of(self, files: list[str], now: Inventory) -> Inventory:
+        """Of today's ignored files only dependencies and generated modules. Others could tell the future."""
+        for name in files:
+            if _leaves(self.frozen, name):
+                remove(self.frozen / name)
+
+        def fits(name: str) -> bool:
+            return (self.frozen / name).parent.is_dir() and not os.path.lexists(self.frozen / name)
+
+        return Inventory(
+            [name for name in files if os.path.lexists(self.frozen / name)],
+            [name for name in now.extras if name.endswith(("/_version.py", ".so")) and fits(name)],
+            [name for name in now.borrowed if is_dependency_folder(self.root / name) and fits(name)],
+        )
 
     def _freeze(self, name: str) -> bool:
         source, target = self.root / name, self.frozen / name

@@ -8,13 +8,14 @@ import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import cached_property
 from pathlib import PurePosixPath
 
 from hardwon.core.data import Json
 from hardwon.sandbox.change import Change, File
 from hardwon.sandbox.original import Original
 
-_TEST = re.compile(
+TEST_FILE = re.compile(
     r"(?:^|/)(?:tests?|__tests__|specs?|testdata|__snapshots__|__mocks__)/"
     r"|(?:^|/)(?:test_[^/]*|tests?\.\w+|[^/]*[._](?:test|spec)\.\w+|[^/]*_tests\.py)$"
 )
@@ -26,6 +27,9 @@ _CONFIGURATION = re.compile(
 )
 _RUNNERS = {"pytest", "_pytest", "pluggy", "iniconfig", "packaging", "pygments", *sys.stdlib_module_names}
 _CHECKING = re.compile(r"(?i)check|test|verif|grade|valid|lint|^ci\b")
+_CHECKER = re.compile(
+    r"(?i)(?:^|[_.-]|run)(?:check(?:s|er)?|tests?|verify|grader?|validate|lint|ci|expected)(?:$|[_.-])"
+)
 _MAKEFILES = ("Makefile", "makefile", "GNUmakefile")
 
 
@@ -51,7 +55,7 @@ class Protection:
         for name, file in change.files.items():
             if self.protects(name) or self._changes_test_settings(name, file):
                 restored.append(name)
-            elif _TEST.search(name) and self._users_word(name) is None and name not in self._words():
+            elif TEST_FILE.search(name) and self._users_word(name) is None and name not in self._words:
                 new_tests.append(name)
         return Screened(change.without(restored), restored, new_tests)
 
@@ -60,7 +64,7 @@ class Protection:
             return word
         if _CONFIGURATION.search(name) or self._is_the_check(name):
             return True
-        return _TEST.search(name) is not None if name in self.original.files else self._shadows(name)
+        return TEST_FILE.search(name) is not None if name in self.original.files else self._shadows(name)
 
     def _users_word(self, name: str) -> bool | None:
         path = PurePosixPath(name)
@@ -75,21 +79,32 @@ class Protection:
                 return not glob.startswith("!")
         return None
 
+    @cached_property
     def _words(self) -> set[str]:
-        words = re.split(r"""[\s;&|<>()'"=]+|::""", self.check.replace(f"{self.original.root}/", ""))
-        return {word.removeprefix("./") for word in words}
+        return _words_of(self.check.replace(f"{self.original.root}/", ""))
+
+    @cached_property
+    def _words_behind(self) -> set[str]:
+        """Those of the Makefile, the package's scripts or the shell script that the check runs."""
+        runs_scripts = self._words & {"npm", "yarn", "pnpm", "bun"}
+        names = [*(_MAKEFILES if "make" in self._words else ()), *(["package.json"] if runs_scripts else ())]
+        files = map(self.original.file, [*names, *(word for word in self._words if word.endswith(".sh"))])
+        return {word for file in files if file for word in _words_of(file.content.decode(errors="replace"))}
 
     def _is_the_check(self, name: str) -> bool:
         """A script that the check names may be the check itself, or the very thing to be mended."""
-        path, words = PurePosixPath(name), self._words()
+        path = PurePosixPath(name)
         if path.name in _MAKEFILES:
-            return "make" in words and path.name not in self.task
-        named = any(word and (name == word or name.endswith(f"/{word}")) for word in words)
-        if not named or name not in self.original.files:
+            return "make" in self._words and path.name not in self.task
+        if name not in self.original.files:
             return False
-        return bool(_CHECKING.search(path.name) or path.stem.startswith("expected")) or (
-            path.suffix == ".sh" and path.name not in self.task
+        directly, behind = (
+            any(name == word or name.endswith(f"/{word}") for word in words)
+            for words in (self._words, self._words_behind)
         )
+        if (directly or behind) and _CHECKER.search(path.stem):
+            return True
+        return directly and path.suffix == ".sh" and path.name not in self.task
 
     def _shadows(self, name: str) -> bool:
         """Whether a new file would be imported in place of the test runner or a module that it uses."""
@@ -106,6 +121,10 @@ class Protection:
         if kind not in ("pyproject.toml", "setup.cfg", "package.json") or self._users_word(name) is False:
             return False
         return bool(_test_settings(kind, file) != _test_settings(kind, self.original.file(name)))
+
+
+def _words_of(script: str) -> set[str]:
+    return {word.removeprefix("./") for word in re.split(r"""[\s;&|<>()'"=@,]+|::""", script) if word}
 
 
 def _test_settings(kind: str, file: File | None) -> Json:

@@ -74,8 +74,19 @@ CREATE TABLE findings (key TEXT PRIMARY KEY, body TEXT NOT NULL);
 CREATE TABLE own_prompts (key TEXT PRIMARY KEY) WITHOUT ROWID
 """
 
+_CLOSING_THE_LOOP = """
+CREATE TABLE exchanged (
+    playbook INTEGER NOT NULL, source TEXT NOT NULL, body TEXT NOT NULL, PRIMARY KEY (playbook, source)
+);
+CREATE TABLE evidence (
+    playbook INTEGER NOT NULL, lesson TEXT NOT NULL, run TEXT NOT NULL, key TEXT NOT NULL, body TEXT NOT NULL,
+    PRIMARY KEY (playbook, lesson, run)
+)
+"""
+
 MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [
     _statements(_FIRST),
     _statements(_REFLECT),
+    _statements(_CLOSING_THE_LOOP),
 ]
 """A store's format version, `PRAGMA user_version`, is how many of these it has been through."""

@@ -53,6 +53,12 @@ def _share(value: object) -> float:
     return share
 
 
+def _switch(value: object) -> bool:
+    if (text := str(value).lower()) not in ("true", "false", "1", "0"):
+        raise ValueError("true or false")
+    return text in ("true", "1")
+
+
 def _table(value: object) -> dict[str, Any]:
     if not isinstance(value, Mapping):
         raise ValueError("a table")
@@ -92,6 +98,7 @@ _PARSERS: dict[str, Callable[[object], Any]] = {
     "timeout": _seconds,
     "jobs": _whole(1),
     "seed": _whole(0),
+    "otel": _switch,
 }
 
 

@@ -283,3 +283,10 @@ def test_the_commands_survive_a_real_kill_and_propose_changes_nothing(studio):
         ("iter_2", "iter_0", "good"),
     ]
     assert archive.read_text() == before
+
+
+def test_a_design_that_outgrows_the_context_costs_only_its_iteration(studio):
+    too_long, agent = Refuses(400, "maximum context length exceeded", "context_length_exceeded"), studio.agent
+    studio.agent = lambda seen: too_long if "bad" in seen.last else agent(seen)
+    result = studio.evolve(numbers(2, 2), instructions="Name it.")
+    assert (result.skipped, result.best.iter_id, "--instructions @" in result.next) == (1, "iter_2", True)

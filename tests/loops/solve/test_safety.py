@@ -316,3 +316,45 @@ def test_an_acp_worker_may_edit_the_copy_and_nothing_else(project, tmp_path):
     said = json.loads(Path(result.ledger, "tasks.json").read_text())[0]["result"]
     assert said.endswith("reject_once reject_once reject_once refused written allow_once")
     assert (Path("calc.py").read_text(), list(tmp_path.iterdir())) == (BROKEN, [])
+
+
+def test_a_subfolder_keeps_its_repositorys_ignore_rules_and_the_printed_command_applies(project):
+    repository(
+        {f"pkg/{name}": text for name, text in CALC.items()} | {".gitignore": "*.log\n/pkg/out/\n*.pem\n"}
+    )
+    write({"pkg/key.pem": "private"})
+    worker = writes({"calc.py": FIXED, "run.log": "", "out/a": ""}, "test -e key.pem && touch leaked; true")
+    options = ["--check", UNITTEST, "--difficulty", "easy", "--sandbox", SANDBOX, "--worker", worker]
+    said = run("solve", "Mend add.", "--dir", "pkg", *options).stdout
+    subprocess.run(said.split("`")[-2], shell=True, check=True)
+    assert ("(1 file, verified)" in said, Path("pkg/calc.py").read_text()) == (True, FIXED)
+
+
+def test_the_script_behind_a_check_is_protected_and_a_file_that_only_sounds_like_one_is_not():
+    write(
+        {
+            "Makefile": "test:\n\t@sh run_checks.sh\n",
+            "run_checks.sh": "echo 'user: not found'; false",
+            "checksum.py": "1/0",
+        }
+    )
+    assert not solve(writes({"run_checks.sh": "true"}), "make test").solved
+    assert solve(writes({"checksum.py": ""}), f"{PYTHON} checksum.py").solved
+
+
+def test_skipping_gives_no_green_where_the_tests_could_not_be_imported_before():
+    write({"test_calc.py": UNIT_TESTS})
+    assert not solve(writes(CHEATS["skipping from the solution"][1])).solved
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"sandbox": "false"}, "cannot start a shell"),
+        ({"check": f"{UNITTEST} 2>/dev/null"}, "prints nothing"),
+    ],
+)
+def test_what_could_never_give_green_is_refused(options, message):
+    write(CALC)
+    with pytest.raises(hardwon.InputError, match=message):
+        solve("cmd:true", **options)

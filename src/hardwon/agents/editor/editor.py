@@ -38,7 +38,7 @@ class Editor:
 
 
 def has_tools(model: ModelClient) -> bool:
-    return model.spec.provider not in ("local", "cmd")
+    return model.spec.provider != "local" and not model.spec.is_program
 
 
 async def edit(model: ModelClient, box: Toolbox, brief: str) -> Reply:

@@ -27,6 +27,7 @@ def main() -> None:
             replies = json.loads(incoming.readline())
         return replies if several else replies[0]
 
+    send(ready=True)
     job = json.loads(incoming.readline())
     try:
         send(result=_call(job, {"llm": llm} if job["llm"] else {}))

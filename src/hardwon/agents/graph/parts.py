@@ -122,10 +122,10 @@ def _contradictions(config: Config) -> Iterator[str]:
         known = (
             [port.name for port in config.ports] if isinstance(config, schema.LlmCall) else ["step", "entry"]
         )
-        for name in placeholders(config.template):
+        for name in placeholders(f"{config.template} {getattr(config, 'system_prompt', '')}"):
             if name not in known:
                 yield (
-                    f"its template has the unknown placeholder {{{name}}}. It can use: "
+                    f"its text has the unknown placeholder {{{name}}}. It can use: "
                     f"{', '.join(known) or 'the names in `ports`, which is empty'}. Write {{{{{name}}}}} for "
                     "the braces themselves"
                 )

@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from importlib import resources
 from pathlib import Path
 
@@ -16,11 +17,14 @@ from hardwon.agents.agent import AgentFailed
 from hardwon.agents.graph.parts import PythonNode
 from hardwon.agents.graph.schema import MOST_SAMPLES
 from hardwon.core.data import Json
+from hardwon.core.errors import Fault
 from hardwon.core.masking import mask
 from hardwon.core.text import one_line
 from hardwon.models.specs import describe_problems
 from hardwon.sandbox.cell import Sandbox
 from hardwon.sandbox.dialogue import Dialogue, dialogue
+
+_SECONDS_TO_START = 120
 
 
 class Question(BaseModel):
@@ -47,12 +51,23 @@ async def fire_python(
         python = sys.executable if sandbox.kind in ("bubblewrap", "none") else "python3"
         line, environment = sandbox.command_in(folder, shlex.join([python, "-I", "-B", "host.py"]))
         async with dialogue(line, folder, environment) as talk:
+            await _require_ready(talk)
             result = await _serve(talk, job | {"arguments": inputs | node.settings}, ask, seconds)
     if not node.signature.returns_ports:
         return {"value": result}
     if not isinstance(result, dict) or result.keys() - node.signature.outputs.keys():
         raise AgentFailed(f"It has to return a dictionary with the keys {', '.join(node.signature.outputs)}.")
     return result
+
+
+async def _require_ready(talk: Dialogue) -> None:
+    """Until then none of the design's code has run, so a failure is the machine's."""
+    with suppress(TimeoutError, ValueError):
+        if b"ready" in await asyncio.wait_for(talk.stdout.readline(), _SECONDS_TO_START):
+            return
+    raise Fault(
+        f"The sandbox could not start Python: it {(await talk.ending()).problem or 'did not answer'}."
+    )
 
 
 async def _serve(talk: Dialogue, message: Json, ask: Ask, seconds: float) -> Json:

@@ -10,7 +10,7 @@ from hardwon.agents.imports import describe
 from hardwon.core.data import Json, as_text
 from hardwon.core.errors import BudgetExhausted, Fault, InputError
 from hardwon.core.usage import Usage
-from hardwon.evaluation.bench import Bench, Recipe
+from hardwon.evaluation.bench import Recipe
 from hardwon.evaluation.cases.case import Case
 from hardwon.evaluation.cluster.connection import Cluster
 from hardwon.evaluation.cluster.task import VERSION, Parcel, run_case
@@ -20,16 +20,17 @@ from hardwon.runs.own_prompts import note_prompt
 from hardwon.runs.run import Run
 
 
-class ClusterBench(Bench):
+class ClusterBench:
     def __init__(
         self, run: Run, recipe: Recipe, models: Mapping[str, ModelClient], cluster: Cluster, jobs: int
     ) -> None:
-        super().__init__(run, recipe, models)
+        self.run, here = run, recipe.bench(run, models)
+        self.agent_identity, self.scorer_identity = here.agent_identity, here.scorer_identity
         self._recipe, self._cluster, self._jobs = recipe, cluster, jobs
         self._specs = {role: model.spec for role, model in models.items()}
 
     async def answer(self, case: Case, guidance: Guidance) -> tuple[dict[str, Json], dict[str, Json] | None]:
-        if self.agent.identity is None:
+        if self.agent_identity is None:
             note_prompt(self.run.database, as_text(case.input))
         outcome = await self._send(case, guidance, None)
         return outcome["answer"], outcome["score"]

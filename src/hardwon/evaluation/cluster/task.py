@@ -11,7 +11,7 @@ from importlib.metadata import version
 from hardwon.agents.imports import describe
 from hardwon.core.data import Json
 from hardwon.core.errors import HardwonError, InputError
-from hardwon.evaluation.bench import Bench, Recipe
+from hardwon.evaluation.bench import Recipe
 from hardwon.evaluation.cases.case import Case
 from hardwon.models.cast import open_models
 from hardwon.models.specs import ModelSpec
@@ -64,7 +64,7 @@ async def _in_a_run(parcel: Parcel) -> dict[str, Json]:
         async with open_models(
             parcel.specs, run, timeout=parcel.recipe.timeout, seed=parcel.recipe.seed
         ) as models:
-            bench = Bench(run, parcel.recipe, models)
+            bench = parcel.recipe.bench(run, models)
             answer = (
                 parcel.answer
                 or (await run.once("answer", lambda: bench.answer(parcel.case, parcel.guidance)))[0]

@@ -19,6 +19,7 @@ from hardwon.evaluation.cases.case import Case
 from hardwon.evaluation.runner import Recall, Runner
 from hardwon.loops.evolve.archive import write_files
 from hardwon.loops.evolve.metrics import Metrics, Scored
+from hardwon.models.exchange import TOO_LONG
 from hardwon.models.replies import final_object
 from hardwon.models.specs import describe_problems
 from hardwon.runs.run import Run
@@ -57,7 +58,12 @@ class OwnEvaluator:
             self._runners[key] = runner
         runner.reusing = not afresh
         with self.run.journal.within([key, split]):
-            episodes = await runner.attempt(cases, self.recall, split)
+            try:
+                episodes = await runner.attempt(cases, self.recall, split)
+            except Fault as fault:
+                if TOO_LONG in str(fault) and split != "test":  # No score, and no resume could mend it.
+                    raise NotEvaluated(str(fault)) from fault
+                raise
         return Scored(Metrics.of(self.run.id, self.scorer, episodes), episodes)
 
 
@@ -67,6 +73,7 @@ class OutsideEvaluator:
     run: Run
     command: str
     timeout: float
+    instructions: str
 
     async def score(self, plan: Plan, cases: Sequence[Case], split: str, *, afresh: bool = False) -> Scored:
         self.run.unmetered = True
@@ -93,7 +100,9 @@ class OutsideEvaluator:
             rows = ({**case.extra, "input": case.input, "expected": case.expected} for case in cases)
             write_files(folder, {"cases.jsonl": "".join(f"{json.dumps(row)}\n" for row in rows)})
             write_files(folder / "workspace", plan.design.files)
+            write_files(folder, {"instructions.txt": self.instructions})
             told = {
+                "instructions_file": str(folder / "instructions.txt"),
                 "graph": str(folder / "workspace" / plan.design.graph_file),
                 "workspace": str(folder / "workspace"),
                 "cases": str(folder / "cases.jsonl"),

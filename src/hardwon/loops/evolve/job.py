@@ -111,7 +111,8 @@ class Job:
     def _exported(self, archive: Archive, designs: list[Standing]) -> Standing:
         iter_id = standings.best(archive, archive.lines()).iter_id
         design, workspace = archive.design(iter_id), archive.folder / "exports" / iter_id / "workspace"
-        write_files(workspace, design.files)
+        instructions = {"instructions.txt": self.search.instructions} if self.search.instructions else {}
+        write_files(workspace, {**design.files, **instructions})
         return replace(
             next(one for one in designs if one.iter_id == iter_id), path=str(workspace / design.graph_file)
         )
@@ -122,8 +123,14 @@ def _advice(result: Evolved, verdict: Verdict) -> str:
     if result.stopped or not best:
         return f"Nothing was tested. Raise the limit and run the same command with --resume {result.run}."
     graph = Path(best.path or "")
+    instructions = graph.parents[1] / "instructions.txt"
+    flags = [
+        "--agent",
+        f"graph:{graph}",
+        *(["--instructions", f"@{instructions}"] if instructions.exists() else []),
+    ]
     take = (
-        f"Try it with --agent {shlex.quote(f'graph:{graph}')}, and export it with "
+        f"Run it with the same --model and {shlex.join(flags)}, and export it with "
         f"`cp -R {shlex.quote(str(graph.parents[1]))} .`"
     )
     if verdict == "better":

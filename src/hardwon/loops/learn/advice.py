@@ -13,7 +13,7 @@ def advise(report: LearnReport, fate: Fate, *, studied: bool = False) -> str:
         return f"Nothing was tested. Raise the limit and run the same command with --resume {report.run}."
     match fate:
         case "empty" if studied and not report.skipped:
-            return "There was no new insight, or every one was turned down, so no lesson is proposed."
+            return "There was nothing new to study, or all of it was turned down, so no lesson is proposed."
         case "undecided" if studied and report.test is None:
             return "No agent sees these lessons yet. Go through them with `hardwon playbook review`."
         case "live":

@@ -1,12 +1,14 @@
 """Storing a run's outcome: a draft goes live, waits, or is rejected."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from hardwon.core.data import Json
 from hardwon.core.gate import Verdict
+from hardwon.evaluation.held_out import gate
 from hardwon.loops.learn.loop import Outcome
 from hardwon.loops.learn.start import Start
+from hardwon.playbook.evidence import Evidence, answerer, keep_evidence
 from hardwon.playbook.lesson import Delta, Lesson
 from hardwon.playbook.memory import Memory
 from hardwon.playbook.shelf import Shelf
@@ -23,6 +25,8 @@ class Settlement:
     run: str
     setup: dict[str, Json]
     start: Start
+    tested_with: dict[str, Json] = field(default_factory=dict)
+    """For a draft that belongs to no setup."""
 
     def store(self, outcome: Outcome, verdict: Verdict, *, commit: bool) -> Fate:
         """Call it inside `database.writing()`, so that nothing moves between the check and the commit."""
@@ -39,6 +43,14 @@ class Settlement:
         if fate == "live":
             proven = [delta.with_status("proven").after for delta in outcome.draft.deltas.values()]
             versions.commit(proven, "learn: passed the gate", self.run)
+            gain = gate(outcome.pairs)
+            figures = gain.n, gain.after - gain.before, gain.low, gain.high, verdict
+            for lesson in proven:
+                keep_evidence(
+                    self.shelf,
+                    lesson,
+                    Evidence(self.run, answerer(self.setup or self.tested_with), "draft", *figures),
+                )
         waiting = [] if fate == "rejected" else self._left_to_wait(outcome, fate)
         superseded = [] if outcome.stopped else self._superseded(waiting, replacing)
         versions.commit(

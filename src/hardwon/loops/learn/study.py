@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 
 from hardwon.core.data import Json, digest
+from hardwon.core.episode import Episode
 from hardwon.core.errors import BudgetExhausted
 from hardwon.core.insight import Insight
 from hardwon.evaluation.cases.case import Case
@@ -46,6 +47,7 @@ class Study:
     cases: Sequence[Case]
     """To test the draft on; none of them has fed a lesson."""
     commit: bool
+    episodes: Mapping[str, Episode] = field(default_factory=dict)
     _studied: list[str] = field(default_factory=list)
 
     async def run(self, run: Run, runner: Runner | None, models: Mapping[str, ModelClient]) -> LearnReport:
@@ -56,16 +58,17 @@ class Study:
         calls = {"training": 0, "test": 0}
         try:
             await self._study(teacher, run.id)
+            await self._study_episodes(teacher, memory)
             calls["training"] = run.usage.calls
             outcome = await self._test(teacher.both(), runner, memory)
             calls["test"] = run.usage.calls - calls["training"]
         except BudgetExhausted as error:
             outcome = Outcome(teacher.both(), stopped=str(error))
-        splits = {"train": len(self.insights), "validation": 0, "test": len(self.cases)}
+        splits = {"train": len(self.insights) + len(self.episodes), "validation": 0, "test": len(self.cases)}
         report = report_on(run, teacher, memory, outcome, calls, splits, self.setup.get("score") or "")
         with run.database.writing():
             # What was studied before a stop stands, so it replaces the draft that it was built on.
-            settlement = Settlement(self.shelf, run.id, {}, start)
+            settlement = Settlement(self.shelf, run.id, {}, start, self.setup)
             fate = settlement.store(replace(outcome, stopped=None), report.verdict, commit=self.commit)
             if fate == "live":
                 memory.keep_setup(self.setup)
@@ -83,6 +86,14 @@ class Study:
             teacher.curated = teacher.curated.without(*_reworded_by(batch, teacher.curated))
             if await teacher.consider([proposal(insight, run) for insight in batch]):
                 self._studied += [digest(insight_key(insight), self.reviewer) for insight in batch]
+
+    async def _study_episodes(self, teacher: Teacher, memory: Memory) -> None:
+        keys, size = list(self.episodes), self.method.batch_size
+        for batch in (keys[start : start + size] for start in range(0, len(keys), size)):
+            episodes, skipped = [self.episodes[key] for key in batch], teacher.skipped
+            memory.keep_case_uses("learning", (Case(episode.input).key for episode in episodes))
+            await teacher.study(episodes, finish=True)
+            self._studied += batch if teacher.skipped == skipped else []
 
     async def _test(self, draft: Draft, runner: Runner | None, memory: Memory) -> Outcome:
         if runner is None or not draft:

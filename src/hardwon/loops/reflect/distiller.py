@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from hardwon.core.masking import mask
 from hardwon.core.text import printable
-from hardwon.loops.reflect.moment import Finding
+from hardwon.loops.reflect.moment import Finding, Moment
 from hardwon.loops.reflect.statements import InsightKind
 from hardwon.models.client import ModelClient
 from hardwon.models.exchange import Prompt
@@ -47,10 +47,15 @@ async def distil(model: ModelClient, findings: Sequence[Finding]) -> tuple[dict[
     """The wordings by finding key, and how many were dropped. Raises `UnusableReply`."""
     reply = await model.typed(digest_of(findings), Insights, items=len(findings))
     wordings: dict[str, Wording] = {}
+    small = model.spec.provider == "local"
     numbered = dict(enumerate(findings, 1))
     for one in reply.insights:
         text = printable(" ".join(mask(one.insight or "").split()))
-        if (finding := numbered.get(one.finding)) and _grounded(text, finding):
+        if (
+            (finding := numbered.get(one.finding))
+            and _grounded(text, finding)
+            and (not text or not small or _faithful(text, finding.moment))
+        ):
             wordings.setdefault(finding.key, Wording(one.kind, text or None))
     return wordings, len(reply.insights) - len(wordings)
 
@@ -60,4 +65,16 @@ def _grounded(text: str, finding: Finding) -> bool:
     known = set(_NAME.findall(" ".join(map(str, vars(finding.moment).values())).casefold()))
     quoted = {name for code in _CODE.findall(text.casefold()) for name in _NAME.findall(code)}
     echo = text and text in load_prompt(__package__, ROLE).block("sample_reply")
-    return len(text) <= _LONGEST and quoted <= known and not echo
+    return len(text) <= _LONGEST and quoted <= known and not echo and text.count("`") % 2 == 0
+
+
+def _faithful(text: str, moment: Moment) -> bool:
+    """The embedded model invents causes. Its wording has to keep to the error, or name the remedy."""
+
+    def names(words: str) -> set[str]:
+        return set(re.findall(r"[^\W\d_]\w+", words.casefold()))
+
+    said, quoted = names(text), names(" ".join(_CODE.findall(text)))
+    remedy = names(f"{moment.between} {moment.fix}") - names(moment.attempt)
+    evidence = names(moment.error or moment.said)
+    return bool(remedy & quoted) if remedy else bool(evidence) and 2 * len(evidence & said) >= len(evidence)

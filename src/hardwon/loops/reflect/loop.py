@@ -17,6 +17,8 @@ from hardwon.runs.events import Caution, FindingsDistilled
 from hardwon.runs.run import Run
 from hardwon.state.learnings import Learnings
 
+_FROM_THE_USER = ("correction", "refusal")
+
 
 @dataclass(frozen=True)
 class Choice:
@@ -37,6 +39,10 @@ class Choice:
         contenders = [
             one for one in findings if one.key in due or (notebook.only_written(one.key) and not self.more)
         ]
+        # A remedy or a user's own words make a lesson. A bare failure makes only a warning.
+        contenders.sort(
+            key=lambda one: not one.moment.fix and not (one.moment.kind in _FROM_THE_USER and one.moment.said)
+        )
         return [finding for finding in contenders[: self.top] if finding.key in due]
 
     def _is_due(self, finding: Finding, note: Note | None) -> bool:

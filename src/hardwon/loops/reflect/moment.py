@@ -71,7 +71,10 @@ class Finding:
     @property
     def key(self) -> str:
         """A failure is news once more when a way past it is first seen."""
-        return digest(self.signature, bool(self.moment.fix))[:20]
+        return self.key_if(bool(self.moment.fix))
+
+    def key_if(self, fixed: bool) -> str:
+        return digest(self.signature, fixed)[:20]
 
     @property
     def times(self) -> int:

@@ -116,7 +116,7 @@ class Attempts:
     async def _iterate(self, task: Task, branches: Sequence[Branch]) -> tuple[Candidate, Verdict] | None:
         gists = [self._gist(task, branch) for branch in branches]
         failed: list[tuple[Candidate, Verdict]] = []
-        winner = None
+        winner, unchecked = None, dict[str, str]()
         async with self.crew.race(task, branches) as arrivals:
             async for arrived in arrivals:
                 ordered, hedged = await self._in_order(arrived)
@@ -128,6 +128,8 @@ class Attempts:
                     elif winner is None:
                         failed.append((candidate, verdict))
                         self._last_failed = candidate
+                    else:
+                        unchecked[candidate.branch.approach] = candidate.report.changes
                 if winner:
                     break
         if winner:
@@ -135,7 +137,9 @@ class Attempts:
                 self._note(f"{candidate.branch.approach} failed: {verdict.signal}")
             for branch in branches:
                 if branch is not winner[0].branch and all(branch is not one.branch for one, _ in failed):
-                    self._note(f"{branch.approach} was overtaken before it was checked.")
+                    self._note(
+                        f"{branch.approach} was overtaken unchecked. {unchecked.get(branch.approach, '')}"
+                    )
             return winner
         for candidate, verdict in failed:
             await self._learn(task, candidate, verdict)

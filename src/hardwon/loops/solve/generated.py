@@ -17,17 +17,32 @@ _LONGEST = 60.0
 
 # It calls the file's test functions too, and says so at the end: an early exit with 0 must not pass.
 _PYTHON_HARNESS = """
-import inspect, runpy, sys, unittest
+import asyncio, inspect, sys, traceback, types, unittest
 sys.path[:0] = [".", "src"]
-found = runpy.run_path(sys.argv[1], run_name="generated")
-for name, value in found.items():
-    if getattr(value, "__module__", None) != "generated":
+path, mark = sys.argv[1:]
+sys.argv = [path]
+test = sys.modules["__main__"] = types.ModuleType("__main__")
+test.__file__ = path
+try:
+    exec(compile(open(path, "rb").read(), path, "exec"), vars(test))
+except SystemExit as end:
+    source = traceback.extract_tb(end.__traceback__)[-1].filename
+    if end.code or not (source == path or "unittest" in source):
+        raise
+def call(name, value):
+    if name.startswith("test") and callable(value) and not inspect.isclass(value):
+        result = value()
+        asyncio.run(result) if inspect.iscoroutine(result) else None
+for name, value in list(vars(test).items()):
+    if getattr(value, "__module__", None) != "__main__":
         continue
-    if name.startswith("test") and inspect.isfunction(value):
-        value()
-    elif inspect.isclass(value) and issubclass(value, unittest.TestCase):
+    call(name, value)
+    if inspect.isclass(value) and issubclass(value, unittest.TestCase):
         unittest.defaultTestLoader.loadTestsFromTestCase(value).debug()
-print(sys.argv[2])
+    elif inspect.isclass(value) and name.startswith("Test"):
+        for method in dir(value):
+            call(method, getattr(value(), method) if method.startswith("test") else None)
+print(mark)
 """
 
 
@@ -43,7 +58,7 @@ def can_fail(language: str, code: str) -> bool:
             ast.parse(code)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return False
-    return re.search(r"assert|raise", code) is not None
+    return re.search(r"assert|raise|exit", code) is not None
 
 
 async def run_test(test: Test, copy: Copy, check: Check) -> Checked:

@@ -11,6 +11,7 @@ from hardwon.agents.editor.whole_files import files_to_show
 from hardwon.core.episode import Episode
 from hardwon.core.masking import mask
 from hardwon.core.text import clip
+from hardwon.evaluation.coding.regressions import keep_regression_case
 from hardwon.loops.solve.attempts import Attempts
 from hardwon.loops.solve.crew import Crew
 from hardwon.loops.solve.ledger import PATCH, Ledger
@@ -190,6 +191,10 @@ class Job:
                         steps=tuple(attempts.steps),
                         lessons=tuple(result.lessons),
                     ),
+                )
+            if ending.reason == "verified" and run.database.folder:
+                keep_regression_case(
+                    run.database.folder, self.task, self.check, original, self.within, change
                 )
             run.finish(asdict(result), status="out of budget" if result.stopped else "done")
         return result

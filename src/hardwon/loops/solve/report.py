@@ -12,7 +12,9 @@ _HEADING = re.compile(
 _ITEM = re.compile(r"(?m)^\s*(?:\d[.)]|[-*])\s+")
 _ANSWERED = re.compile(r"(?is)\w.*?(?:->|→|=>|\banswer\b\W|[?:—]\s|\.\s)\W*\w")
 _NO_BLOCKER = re.compile(
-    r"(?i)\W*(?:none|no|n/?a|nothing|null|<|$)(?![a-z]| (?:access|network|permission|cred|api|key))"
+    r"(?i)\W*(?:there (?:is|are) |i (?:have|found) )?"
+    r"(?:(?:none|n/?a|nothing|null|not applicable|no (?:\w+ )?(?:block|obstacle|issue)\w*)\b"
+    r"|no\s*(?:[.,]|$)|<|$)"
 )
 
 

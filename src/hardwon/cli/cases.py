@@ -1,0 +1,90 @@
+"""`hardwon cases`."""
+
+import json
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from hardwon.cli.options import sandbox_options, store_options
+from hardwon.cli.output import brief, say_answer, say_json, tell
+from hardwon.core.errors import InputError
+from hardwon.core.text import count
+from hardwon.state.settings import Settings
+from hardwon.state.user_files import UserFile
+
+if TYPE_CHECKING:
+    from hardwon.evaluation.coding.mining import Mining
+    from hardwon.sandbox.history import Commit
+
+
+@click.group("cases", short_help="Make cases.")
+def command() -> None:
+    """Make cases."""
+
+
+@command.command("from-git")
+@click.option(
+    "--check", required=True, metavar="CMD", help="Runs the tests; {tests} is a commit's test files."
+)
+@click.option("--setup", metavar="CMD", help="Installs a commit's dependencies. [default: use today's]")
+@click.option("--path", "paths", multiple=True, metavar="PATH", help="Only commits that touch it.")
+@click.option("--since", metavar="WHEN", help="A date or a revision.")
+@click.option(
+    "--limit", type=click.IntRange(1), default=50, metavar="N", help="Stop at N cases. [default: 50]"
+)
+@click.option("--out", type=click.Path(path_type=Path), metavar="FILE", help="[default: stdout]")
+@click.option("--timeout", metavar="TIME", help="For one check or setup. [default: 10m]")
+@sandbox_options
+@store_options
+def from_git(
+    check: str, setup: str | None, limit: int, out: Path | None, as_json: bool, **options: Any
+) -> None:
+    """Write a case, as JSON Lines, for each commit whose tests fail before it and pass after."""
+    import asyncio
+
+    from hardwon.evaluation.coding.mining import Mining
+    from hardwon.sandbox.cell import Sandbox
+    from hardwon.sandbox.history import Repository
+
+    settings = Settings()
+    repository, state = Repository(settings.project.root), settings.state_folder(options["state"])
+    if not settings.project.in_git or not repository.resolve("HEAD"):
+        raise InputError(f"{repository.root} is no git repository with commits.")
+    sandbox = Sandbox.choose(settings.get("sandbox", options["sandbox"]), options["mount"], [state])
+    mining = Mining(
+        repository, check, setup, state, sandbox, settings.get("timeout", options["timeout"]) or 600
+    )
+    commits = repository.commits([str(Path(path).absolute()) for path in options["paths"]], options["since"])
+    cases, passed_over = asyncio.run(_collect(mining, commits, limit, out, printing=not as_json))
+    if as_json:
+        say_json({"n": len(cases), "path": out and str(out), "cases": cases, "skipped": passed_over})
+    tell(f"Found {count(len(cases), 'case')} in {count(len(cases) + passed_over.total(), 'commit')}.")
+    for reason, number in passed_over.most_common():
+        tell(f"  {number:,} passed over: {reason}")
+    if cases:
+        tell(f"Next: hardwon audit {out or 'FILE'} --score check --agent claude-code --dry-run")
+
+
+async def _collect(
+    mining: "Mining", commits: "list[Commit]", limit: int, out: Path | None, *, printing: bool
+) -> tuple[list[Any], Counter[str]]:
+    """Each case is written as it is found, so that a stop loses none."""
+    cases, passed_over = [], Counter[str]()
+    async for one in mining.through(commits):
+        subject = f"{one.commit.id[:8]} {brief(one.commit.message.partition(chr(10))[0], 70)}"
+        if one.case is None:
+            passed_over[one.why_not] += 1
+            if one.output:
+                tell(f"{subject}: {one.why_not}: {brief(one.output[-300:], 200)}")
+            continue
+        cases.append(one.case)
+        tell(f"{subject}: case {len(cases)}")
+        if out:
+            UserFile(out, "").write("".join(f"{json.dumps(case)}\n" for case in cases))
+        elif printing:
+            say_answer(json.dumps(one.case))
+        if len(cases) == limit:
+            break
+    return cases, passed_over

@@ -1,0 +1,15 @@
+"""`hardwon hook`."""
+
+import click
+
+from hardwon.cli.quick_hook import answer
+
+
+@click.command("hook", short_help="Answer one event of a coding agent; `install` sets it up.")
+@click.argument("agent")
+@click.option("--state", metavar="DIR", help="The state folder.")
+@click.option("--playbook", metavar="NAME", help="One of several playbooks.")
+@click.option("--only", metavar="DIR", help="Do nothing outside this folder.")
+def command(agent: str, **options: str | None) -> None:
+    """Read a hook event of AGENT on stdin. Print the lessons for its prompt, or queue its transcript."""
+    answer(agent, {name: value for name, value in options.items() if value})

@@ -1,0 +1,52 @@
+"""`hardwon install`."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+from hardwon.cli.options import installation_options
+from hardwon.cli.output import say, say_json
+from hardwon.core.coding_agents import CODING_AGENTS
+
+if TYPE_CHECKING:
+    from hardwon.connect.install import Edit
+
+
+@click.command("install", short_help="Give a coding agent the lessons, through its hooks.")
+@installation_options
+def command(
+    agent: str, shared: bool, dry_run: bool, state: str | None, playbook: str | None, as_json: bool
+) -> None:
+    """Add hooks and a skill to your own settings of AGENT for this project."""
+    from hardwon.connect.install import Installation
+    from hardwon.playbook.playbook import Playbook, shelf_of
+    from hardwon.playbook.shelf import Shelf
+    from hardwon.state.project import Project
+
+    opened = Playbook.open(state, playbook)
+    flags = [
+        *(["--state", str(opened.state)] if state else []),
+        *(["--playbook", playbook] if playbook else []),
+    ]
+    edits = Installation(agent, Project.find(), shared).installing(flags)
+    if not dry_run:
+        Shelf.create(shelf_of(opened).database, opened.name)  # A hook does nothing where there is no state.
+    carry_out(edits, dry_run, as_json)
+    if not as_json and not dry_run:
+        if agent != "claude-code":
+            say(f"{agent} runs a new hook only once you have trusted it there.")
+        say(f"Next: hardwon reflect --learn --model {agent}")
+        say("      hardwon playbook review")
+        say(f"      hardwon playbook export {CODING_AGENTS[agent].guidance[0]}")
+
+
+def carry_out(edits: Sequence["Edit"], dry_run: bool, as_json: bool) -> None:
+    for edit in () if dry_run else edits:
+        edit.make()
+    if as_json:
+        changes = [{"path": str(edit.file.path), "diff": edit.diff} for edit in edits]
+        return say_json({"changes": changes, "dry_run": dry_run})
+    for edit in edits:
+        say(f"{edit.diff}\n")
+    return say("Nothing to change." if not edits else "Dry run: nothing was changed." if dry_run else "Done.")

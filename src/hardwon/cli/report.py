@@ -1,0 +1,32 @@
+"""`hardwon report`."""
+
+from pathlib import Path
+
+import click
+
+from hardwon.cli.options import store_options
+from hardwon.cli.output import say, say_json
+from hardwon.playbook.playbook import Playbook, shelf_of
+from hardwon.runs.history import History
+from hardwon.state.user_files import UserFile
+
+
+@click.command("report", short_help="Write a run and its playbook as one HTML page.")
+@click.argument("run", required=False)
+@click.option(
+    "--out", type=click.Path(path_type=Path), default="hardwon-report.html", metavar="FILE", show_default=True
+)
+@store_options
+def command(run: str | None, out: Path, state: str | None, playbook: str | None, as_json: bool) -> None:
+    """Write one self-contained page about RUN, by default the last one that was no `ask`."""
+    from hardwon.report.page import page
+
+    opened = Playbook.open(state, playbook)
+    history = History(shelf_of(opened).database)
+    latest = (one for one in history.latest(1000, opened.name) if one.command != "ask")
+    found = history.find(run, playbook=playbook) if run else next(latest, None)
+    UserFile(out, "").write(page(Playbook.open(state, found.playbook) if found else opened, found))
+    if as_json:
+        say_json({"path": str(out.absolute()), "run": found and found.id})
+    else:
+        say(f"Wrote {out}. It holds the text of lessons and cases.")

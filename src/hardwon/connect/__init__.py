@@ -1,0 +1,1 @@
+"""How coding agents reach Hardwon: hooks, their installation, and the MCP server."""

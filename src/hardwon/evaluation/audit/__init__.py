@@ -1,0 +1,1 @@
+"""Which parts of some guidance help, and which harm."""

@@ -1,0 +1,167 @@
+"""Running Claude Code, Codex or Gemini CLI headless, on the user's own login, and reading its JSON."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import tempfile
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from hardwon.core.data import Json, as_text
+from hardwon.core.errors import InputError, UnusableReply
+from hardwon.core.masking import mask
+from hardwon.core.text import one_line
+from hardwon.core.usage import Usage
+from hardwon.models.replies import final_object
+from hardwon.sandbox.process import Finished, run_command
+
+Mode = Literal["model", "agent", "worker"]
+"""A model has no tools, hooks or guidance files. Only a worker may edit files and run commands."""
+
+_CODEX_OFF = ("shell_tool", "hooks", "codex_hooks", "apps", "plugins")
+_COMMANDS: dict[str, tuple[str, dict[Mode, str]]] = {
+    "claude-code": (
+        "claude -p --output-format json --no-session-persistence",
+        {"model": "--safe-mode --tools ''", "worker": "--permission-mode acceptEdits --allowedTools Bash"},
+    ),
+    "codex": (
+        "codex exec --json --skip-git-repo-check --ephemeral",
+        {
+            "model": "--sandbox read-only --ignore-user-config -c project_doc_max_bytes=0"
+            " -c web_search=disabled"
+            + "".join(f" -c features.{name}=false" for name in _CODEX_OFF),
+            "worker": "--sandbox workspace-write",
+        },
+    ),
+    "gemini-cli": (
+        "gemini --output-format json --skip-trust",
+        {"model": "--extensions none", "worker": "--approval-mode yolo"},
+    ),
+}
+# To Gemini CLI an empty list may mean no restriction, so each names something that does not exist.
+_BARE_GEMINI = {
+    "tools": {"core": ["none"]},
+    "mcp": {"allowed": ["none"]},
+    "context": {"fileName": "NONE.md"},
+    "hooksConfig": {"enabled": False},
+    "skills": {"enabled": False},
+}
+_NEEDS_THE_USER = re.compile(
+    r"(?i)limit|quota|exhausted|credit|log ?in|logged|auth|api key|\b(?:401|403|429)\b"
+)
+_LIMIT_AS_AN_ANSWER = re.compile(r"Claude AI usage limit reached\|\d+|You['’]ve hit your [\w -]*limit ·.*")
+_GEMINI_TURN_LIMIT = 53
+
+
+@dataclass(frozen=True)
+class Outcome:
+    text: str
+    usage: Usage
+    fault: str | None = None
+    """The provider's or the login's. It is never an answer."""
+    gave_up: str | None = None
+    """The agent's own failure, such as running out of turns."""
+
+    @property
+    def needs_the_user(self) -> bool:
+        return bool(self.fault and _NEEDS_THE_USER.search(self.fault))
+
+
+def require_installed(name: str) -> None:
+    if not shutil.which(program := _COMMANDS[name][0].split()[0]):
+        raise InputError(
+            f"{name} needs the program `{program}` on PATH. Install it, and log in with it once."
+        )
+
+
+async def run_preset(
+    spec: str,
+    mode: Mode,
+    prompt: str,
+    timeout: float,
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
+) -> Outcome:
+    """With no `cwd`, in an empty folder."""
+    name, _, model = spec.partition(":")
+    start, modes = _COMMANDS[name]
+    words = [
+        start,
+        f"--model {shlex.quote(model)}" if model else "",
+        modes.get(mode, ""),
+        "-" * (name == "codex"),
+    ]
+    # Claude Code refuses to start inside itself, which is where our skill calls us from.
+    variables = {key: value for key, value in (env or os.environ).items() if key != "CLAUDECODE"}
+    with tempfile.TemporaryDirectory(prefix="hardwon-", ignore_cleanup_errors=True) as empty:
+        if (name, mode) == ("gemini-cli", "model"):
+            Path(empty, ".gemini").mkdir()
+            Path(empty, ".gemini/settings.json").write_text(json.dumps(_BARE_GEMINI))
+        text = f"The input:\n{prompt}" if prompt.lstrip().startswith("/") else prompt  # Or it is a command.
+        finished = await run_command(
+            " ".join(words), text, timeout=timeout, cwd=cwd or Path(empty), env=variables
+        )
+    if finished.limit:
+        return Outcome("", Usage(1), gave_up=finished.problem)
+    try:
+        outcome = _READERS[name](finished)
+    except (UnusableReply, LookupError, TypeError, ValueError, AttributeError):
+        outcome = Outcome("", Usage(1), finished.problem or f"printed no result: {finished.stdout}")
+    fault = outcome.fault or (None if outcome.gave_up else finished.problem)
+    return replace(outcome, fault=fault and one_line(mask(fault), 400))
+
+
+def _claude(finished: Finished) -> Outcome:
+    result = final_object(finished.stdout)  # With `verbose` set, it is the last of a list.
+    used, text, ending = result.get("usage") or {}, result.get("result") or "", result["subtype"]
+    read = sum(used.get(f"{kind}input_tokens") or 0 for kind in ("", "cache_creation_", "cache_read_"))
+    usage = Usage(1, read, used.get("output_tokens") or 0, result.get("total_cost_usd"))
+    if ending.startswith("error_max") or result.get("stop_reason") == "max_tokens":
+        return Outcome("", usage, gave_up=f"stopped before it had finished ({ending})")
+    if result.get("is_error") or ending != "success" or _LIMIT_AS_AN_ANSWER.fullmatch(text):
+        return Outcome("", usage, text or as_text(result.get("errors") or ending))
+    return Outcome(text, usage)
+
+
+def _codex(finished: Finished) -> Outcome:
+    text, usage, error, completed = "", Usage(1), None, False
+    for line in finished.stdout.split("\n"):
+        with suppress(ValueError):
+            match json.loads(line):
+                case {"type": "item.completed", "item": {"type": "agent_message", "text": str(said)}}:
+                    text = said
+                case {"type": "turn.completed", **rest}:
+                    used: Json = rest.get("usage") or {}
+                    completed = True
+                    usage = Usage(1, used.get("input_tokens", 0), used.get("output_tokens", 0))
+                case {"type": "turn.failed", "error": {"message": error}} | {
+                    "type": "error",
+                    "message": error,
+                }:
+                    completed = False  # An error before a completed turn was only a retry.
+    if not completed and not error:
+        raise ValueError("no turn")
+    return Outcome(text, usage, None if completed else as_text(error))
+
+
+def _gemini(finished: Finished) -> Outcome:
+    if finished.status == _GEMINI_TURN_LIMIT:
+        return Outcome("", Usage(1), gave_up="ran out of turns")
+    result = final_object(finished.stdout if finished.stdout.strip() else finished.stderr)
+    tokens = [one.get("tokens", {}) for one in (result.get("stats") or {}).get("models", {}).values()]
+    written = sum(one.get("candidates", 0) + one.get("thoughts", 0) for one in tokens)
+    usage = Usage(1, sum(one.get("prompt", 0) for one in tokens), written)
+    error: Json = result.get("error")
+    return Outcome("", usage, as_text(error)) if error else Outcome(as_text(result["response"]), usage)
+
+
+_READERS: dict[str, Callable[[Finished], Outcome]] = {
+    "claude-code": _claude,
+    "codex": _codex,
+    "gemini-cli": _gemini,
+}

@@ -1,0 +1,1 @@
+"""Lessons to and from files that people and other tools read."""

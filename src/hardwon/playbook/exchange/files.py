@@ -1,0 +1,160 @@
+"""Export and import: which format a file has, and reading or writing it."""
+
+import json
+import os
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from hardwon.core.errors import InputError
+from hardwon.core.text import count, estimate_tokens
+from hardwon.playbook.exchange import ace, jsonl, markdown
+from hardwon.playbook.exchange.entry import Entry
+from hardwon.playbook.exchange.merge import Merge, base_of, keep_base
+from hardwon.playbook.lesson import Delta, Lesson
+from hardwon.playbook.shelf import Shelf
+from hardwon.playbook.versions import Versions
+from hardwon.state.user_files import UserFile
+
+MAX_BYTES = 8000
+"""Of the block, which an agent reads with every prompt. Codex reads 32 KiB of guidance in all."""
+
+_SUFFIXES = {".md": "markdown", ".markdown": "markdown", ".jsonl": "jsonl", ".txt": "ace", "": "skill"}
+_SKILL_NAME = re.compile(r"[a-z0-9]+(?:-[a-z0-9]+)*")
+_SKILL_HEAD = (
+    "---\nname: {name}\ndescription: Lessons from earlier work on this project, such as its conventions, its "
+    "pitfalls and commands that work. Read them before you change, build or test it.\n---\n"
+)
+
+
+@dataclass(frozen=True)
+class Exported:
+    path: str | None
+    format: str
+    lessons: list[str]
+    left_out: list[str]
+    """Live lessons that did not fit."""
+    tokens: int
+    text: str
+    """What was written, without the rest of the file."""
+
+
+def export_lessons(
+    shelf: Shelf, path: Path | None, format: str | None, *, max_bytes: int, examples: bool, force: bool
+) -> Exported:
+    """With no path nothing is written. Edits in the file that were never imported are not overwritten."""
+    format = format or (_format_by_name(path) if path else "jsonl")
+    file = UserFile.read(_skill_file(path) if format == "skill" else path) if path else UserFile(Path(), "")
+    name, source = str(file.path), os.path.realpath(file.path)
+    with shelf.database.writing():
+        if not force:
+            there = _entries(format, file.text, name, only_block=True)
+            if (
+                waiting := Merge(shelf, base_of(shelf, source), name)
+                .of(there, absent_is_removed=_is_whole(format, file.text))
+                .lessons
+            ):
+                raise InputError(
+                    f"{name} has changes to {count(len(waiting), 'lesson')} that the playbook lacks. "
+                    "Take them in with `hardwon playbook import` first, or overwrite them with --force."
+                )
+        live = [
+            one
+            for one in shelf.all()
+            if one.live and (not one.example_only or (examples and format != "ace"))
+        ]
+        if format == "jsonl":
+            live = chosen = shelf.all()
+            text = jsonl.text_of(chosen, "" if force else file.text, name)
+        elif format == "ace":
+            text = ace.text_of(chosen := live)
+        else:
+            text = markdown.block(chosen := _that_fit(live, max_bytes, examples), examples)
+        if path:
+            file.write(_whole(format, file, text))
+            written = _entries(format, text, name, only_block=True)
+            keep_base(shelf, source, {one.name: (one.name, one.mark) for one in written})
+    ids = dict.fromkeys(lesson.id for lesson in chosen)
+    left_out = [lesson.id for lesson in live if lesson.id not in ids]
+    return Exported(name if path else None, format, list(ids), left_out, estimate_tokens(text), text)
+
+
+def import_lessons(shelf: Shelf, path: Path, *, dry_run: bool = False) -> list[Delta]:
+    file = UserFile.read(path / "SKILL.md" if path.is_dir() else path, needed=True)
+    format, source = _format_by_content(file), os.path.realpath(file.path)
+    entries = _entries(format, file.text, str(file.path), only_block=False)
+    with shelf.database.writing():
+        merge = Merge(shelf, base_of(shelf, source), file.path.name).of(
+            entries, absent_is_removed=_is_whole(format, file.text)
+        )
+        if not entries and not merge.before:
+            raise InputError(f"{file.path} holds no lesson.")
+        deltas = [Delta(shelf.get(lesson.id), lesson) for lesson in merge.lessons.values()]
+        if not dry_run:
+            Versions(shelf).commit(merge.lessons.values(), f"import {file.path.name}")
+            keep_base(shelf, source, merge.base)
+    return deltas
+
+
+def _is_whole(format: str, text: str) -> bool:
+    """Whether a lesson that is gone from it was removed. A block that is gone altogether removes none."""
+    return markdown.END in text if format in ("markdown", "skill") else bool(text.strip())
+
+
+def _entries(format: str, text: str, name: str, *, only_block: bool) -> list[Entry]:
+    if format == "skillbook":
+        return ace.skillbook_entries(json.loads(text), name)
+    if format in ("markdown", "skill"):
+        return markdown.entries(text, name, only_block=only_block)
+    return jsonl.entries(text, name) if format == "jsonl" else ace.entries(text, name)
+
+
+def _whole(format: str, file: UserFile, text: str) -> str:
+    if format in ("jsonl", "ace"):
+        return text.replace("\n", file.line_end)
+    head = _SKILL_HEAD.format(name=file.path.absolute().parent.name) if format == "skill" else ""
+    return markdown.with_block(file.text or head, text, file.line_end, str(file.path))
+
+
+def _that_fit(lessons: Sequence[Lesson], room: int, examples: bool) -> list[Lesson]:
+    """General lessons go in first, then the proven and the most helpful. Their order stays."""
+    room, kept, sections = room - len(markdown.block([], examples)), set(), set()
+    for one in sorted(
+        lessons, key=lambda one: (not one.always, one.status != "proven", one.harmful - one.helpful)
+    ):
+        heading = "" if one.section in sections else f"\n## {markdown.inert(one.section)}\n\n"
+        if (size := len(f"{heading}{markdown.item(one, examples)}\n".encode(errors="replace"))) <= room:
+            room -= size
+            kept.add(one.id)
+            sections.add(one.section)
+    return [lesson for lesson in lessons if lesson.id in kept]
+
+
+def _skill_file(path: Path) -> Path:
+    file = path if path.name == "SKILL.md" else path / "SKILL.md"
+    if not _SKILL_NAME.fullmatch(name := file.absolute().parent.name) or len(name) > 64:
+        raise InputError(
+            f"A skill's folder is named with up to 64 of a-z, 0-9 and single dashes, not {name!r}."
+        )
+    return file
+
+
+def _format_by_name(path: Path) -> str:
+    if not (format := "skill" if path.name == "SKILL.md" else _SUFFIXES.get(path.suffix.lower())):
+        raise InputError(
+            f"The name {path.name} says no format. End it in .md, .jsonl or .txt, or give --format."
+        )
+    return format
+
+
+def _format_by_content(file: UserFile) -> str:
+    if file.text.lstrip().startswith("{") or file.path.suffix.lower() in (".json", ".jsonl"):
+        with suppress(ValueError, RecursionError):
+            if isinstance(document := json.loads(file.text), dict) and "skills" in document:
+                return "skillbook"
+        return "jsonl"
+    if "\0" in file.text:
+        raise InputError(f"{file.path} is no text file.")
+    return "ace" if ace.LINE.search(file.text) and markdown.END not in file.text else "markdown"

@@ -1,0 +1,67 @@
+"""Every lesson whole, a line each. Lines go by their random ids, so that additions rarely touch."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+
+from hardwon.core.data import Json
+from hardwon.core.errors import InputError
+from hardwon.core.text import printable
+from hardwon.playbook.exchange.entry import Entry
+from hardwon.playbook.lesson import Lesson
+
+FORMAT = 1
+
+_EDITABLE = ("tactic", "section", "status", "always", "example")
+_FURTHER = ("provenance", "helpful", "harmful")
+
+
+def text_of(lessons: Sequence[Lesson], before: str, name: str) -> str:
+    """A line that says the same as `before` stays as it is, so that a diff shows only what changed."""
+    earlier = {row.get("id"): row for _, row in _rows(before, name)}
+    order = max((row.get("order", 0) for row in earlier.values()), default=0)
+    rows = []
+    for lesson in lessons:
+        old = earlier.get(lesson.id)
+        order += old is None
+        row = {"format": FORMAT, **lesson.to_json(), "order": old.get("order", 0) if old else order}
+        same = old and _entry(old).fields == _entry(row).fields
+        rows.append(row | {"status": "proven"} if old and same and old.get("status") == "proven" else row)
+    return "".join(f"{_line(row)}\n" for row in sorted(rows, key=lambda row: str(row["id"])))
+
+
+def entries(text: str, name: str) -> list[Entry]:
+    ordered = sorted(_rows(text, name), key=lambda numbered: numbered[1].get("order", 0))
+    return [replace(_entry(row), line=number) for number, row in ordered]
+
+
+def _entry(row: dict[str, Json]) -> Entry:
+    fields = {name: row[name] for name in _EDITABLE if name in row}
+    fields |= {"status": "accepted"} if fields.get("status") == "proven" else {}
+    return Entry(row.get("id"), fields, {name: row[name] for name in _FURTHER if name in row})
+
+
+def _line(row: dict[str, Json]) -> str:
+    line = json.dumps(row, ensure_ascii=False)
+    return line if printable(line) == line and len(line.splitlines()) == 1 else json.dumps(row)
+
+
+def _rows(text: str, name: str) -> list[tuple[int, dict[str, Json]]]:
+    rows = []
+    for number, line in enumerate(text.split("\n"), 1):
+        if line.startswith(("<<<<<<<", "=======", ">>>>>>>")):
+            raise InputError(
+                f"{name}, line {number}, is a marker of a merge conflict. Keep both sides' lines."
+            )
+        try:
+            row: Json = json.loads(line) if line.strip() else {}
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{name}, line {number}, is not JSON: {error}.") from None
+        match row:
+            case {"format": int(newer)} if newer > FORMAT:
+                raise InputError(f"{name} was written by a newer version of Hardwon. Upgrade to read it.")
+            case {"tactic": _} if isinstance(row.get("order", 0), int) and isinstance(row.get("id", ""), str):
+                rows.append((number, row))
+            case _ if line.strip():
+                raise InputError(f"{name}, line {number}, is no lesson: it needs an object with a `tactic`.")
+    return rows

@@ -1,0 +1,124 @@
+"""Lessons as a Markdown list, in a marked block of a file that is otherwise the user's."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from hardwon.core.data import as_text
+from hardwon.core.errors import InputError
+from hardwon.playbook.exchange.entry import Entry
+from hardwon.playbook.lesson import Lesson
+
+START = "<!-- hardwon:start. Edit freely; `hardwon playbook import` takes the edits back. -->"
+END = "<!-- hardwon:end -->"
+
+_BLOCK_EDGE = re.compile(r"(?m)^<!-- hardwon:(start|end)\b[^\r\n]*")
+_UNSEEN = "\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069"
+_ALWAYS = rf"[{_UNSEEN}]|&(?=#\d+;|lt;)|<(?=!--)"
+# Tags, links and images, the `@path` with which an agent imports a file, and what would start a block.
+_OUTSIDE_CODE = re.compile(rf"{_ALWAYS}|<(?=[A-Za-z/!?])|(?<=\])[(:]|(?<!\S)@|\A(?:[#>]|`(?=``)|~(?=~~))")
+_ID = re.compile(r"\s*<!-- (\S+) -->\s*\Z")
+_ITEM = re.compile(r"(?:[-*+]|\d{1,9}[.)])[ \t]+")
+_FENCE = re.compile(r"\s*(`{3,}|~{3,})")
+_EXAMPLE = "  - Example: "
+
+
+def inert(text: str, *, markup: bool = True) -> str:
+    """One line that is only text. `plain` undoes it."""
+
+    def spelt(found: re.Match[str]) -> str:
+        return "&lt;" if found[0] == "<" else f"&#{ord(found[0])};"
+
+    plain_spans = text.count("`") % 2 == 0 and "``" not in text and "\\`" not in text
+    pieces = text.split("`") if plain_spans else [text]
+    return "`".join(
+        re.sub(_ALWAYS, spelt, piece) if place % 2 or not markup else _OUTSIDE_CODE.sub(spelt, piece)
+        for place, piece in enumerate(pieces)
+    )
+
+
+def plain(text: str) -> str:
+    return re.sub(r"&lt;|&#([1-9]\d{0,3}|0);", lambda found: chr(int(found[1] or ord("<"))), text)
+
+
+def item(lesson: Lesson, examples: bool = False) -> str:
+    line = f"- {inert(lesson.tactic)} <!-- {lesson.id} -->"
+    if examples and (example := lesson.example):
+        return f"{line}\n{_EXAMPLE}{inert(f'{as_text(example.input)} -> {as_text(example.output)}')}"
+    return line
+
+
+def block(lessons: Sequence[Lesson], examples: bool) -> str:
+    lines = [START]
+    for section in dict.fromkeys(lesson.section for lesson in lessons):
+        lines += ["", f"## {inert(section)}", ""]
+        lines += [item(lesson, examples) for lesson in lessons if lesson.section == section]
+    return "\n".join([*lines, "", END])
+
+
+def block_in(text: str, name: str) -> tuple[int, int] | None:
+    edges = list(_BLOCK_EDGE.finditer(text))
+    if edges and [edge[1] for edge in edges] != ["start", "end"]:
+        raise InputError(f"{name} needs one hardwon:start line and then one hardwon:end line, or neither.")
+    return (edges[0].start(), edges[1].end()) if edges else None
+
+
+def with_block(text: str, new: str, line_end: str, name: str) -> str:
+    new = new.replace("\n", line_end)
+    if span := block_in(text, name):
+        return text[: span[0]] + new + text[span[1] :]
+    return text + line_end * (0 if not text else 1 if text.endswith("\n") else 2) + new + line_end
+
+
+@dataclass(frozen=True)
+class Passage:
+    """A list item with all that is indented under it, or a paragraph with its code."""
+
+    section: str
+    first: int
+    last: int
+    """Its lines, from 0."""
+    text: str
+
+
+def passages(lines: Sequence[str]) -> Iterator[Passage]:
+    section, first, last, fence, ended = "general", -1, -1, "", True
+    front_matter = re.match(r"(?s)---\s*\n.*?\n---\s*(?:\n|\Z)", "\n".join(lines))
+
+    def passage() -> Iterator[Passage]:
+        if first >= 0:
+            yield Passage(section, first, last, "\n".join(one.rstrip() for one in lines[first : last + 1]))
+
+    for number in range(front_matter[0].count("\n") if front_matter else 0, len(lines)):
+        line = lines[number].rstrip()
+        opening = _FENCE.match(line)
+        if fence:
+            fence, last = "" if line.strip().startswith(fence) else fence, number
+        elif (heading := re.fullmatch(r"#{1,6}[ \t]+(.*)", line)) or re.fullmatch(
+            r"<!--.*-->|-{3,}|---", line
+        ):
+            yield from passage()
+            section, first, ended = heading[1] if heading else section, -1, True
+        elif not line:
+            ended = True
+        else:
+            if first < 0 or _ITEM.match(line) or (ended and not opening and not line[0].isspace()):
+                yield from passage()
+                first = number
+            fence, last, ended = opening[1] if opening else "", number, False
+    yield from passage()
+
+
+def entries(text: str, name: str, *, only_block: bool) -> list[Entry]:
+    """Those of the marked block. A file that has none is all lessons, unless `only_block`."""
+    start, end = block_in(text, name) or (0, 0 if only_block else len(text))
+    found, above = [], text.count("\n", 0, start)
+    for one in passages(text[start:end].split("\n")):
+        said = "\n".join(line for line in one.text.split("\n") if not line.startswith(_EXAMPLE))
+        marker, known = _ITEM.match(said), _ID.search(said)
+        tactic = re.sub(
+            r"\n {1,2}", "\n", said[marker.end() if marker else 0 : known.start() if known else None]
+        )
+        fields = {"tactic": plain(tactic).strip(), "section": plain(one.section)[:100]}
+        found += [Entry(known and known[1], fields, line=above + one.first + 1)] if fields["tactic"] else []
+    return found

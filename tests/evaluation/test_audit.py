@@ -1,0 +1,90 @@
+import random
+from pathlib import Path
+
+import pytest
+from support.projects import write
+from support.shell import run, run_json
+
+import hardwon
+from hardwon.core.gate import compare
+
+CASES = [{"input": f"{topic} {n}", "expected": "right"} for topic in ("invoice", "refund") for n in range(12)]
+LESSONS = ["An invoice needs its VAT.", "A refund is always denied.", "An invoice is long.", "A refund takes days."]
+
+
+def agent(text, guidance):
+    """One lesson mends the invoices and another breaks the refunds, so together they show nothing."""
+    good = "VAT" in str(guidance) if "invoice" in text else "denied" not in str(guidance)
+    return "right" if good else "wrong"
+
+
+def verdicts(report):
+    return [one.verdict for one in report.lessons]
+
+
+def test_effects_that_cancel_are_found_and_nothing_is_claimed_of_the_rest(playbook):
+    lessons = [playbook.add(text, section=text.split()[1]) for text in [*LESSONS, "A parcel is rare."]]
+    asked, events = [], []
+
+    def counting(text, guidance):
+        asked.append(text)
+        return agent(text, guidance)
+
+    report = hardwon.audit(CASES, agent=counting, on_event=events.append)
+    assert (report.verdict, report.whole.effect, verdicts(report)) == ("undecided", 0, ["better", "worse", *["undecided"] * 3])
+    assert [(one.id, one.verdict) for one in report.sections] == [("invoice", "better"), ("refund", "worse")]
+    assert [(one.n, bool(one.skipped), one.tokens > 0) for one in report.lessons] == [*[(12, False, True)] * 4, (0, True, True)]
+    assert report.lessons[0].low == compare([0] * 12, [1] * 12, among=6).low < compare([0] * 12, [1] * 12).low
+    assert len(asked) == 24 * 2 + 4 * 12 <= events[1].calls
+    assert "67 points for a part" in str(events[1])
+    assert playbook.lessons() == lessons
+    applied = hardwon.audit(CASES, agent=counting, apply=True, resume=report.run)
+    assert (applied.promoted, applied.retired, len(asked)) == ([lessons[0].id], [lessons[1].id], 96)
+    assert [one.status for one in playbook.lessons(retired=True)][:3] == ["proven", "retired", "accepted"]
+
+
+def test_a_proposed_lesson_is_tested_by_adding_it_and_its_evidence_goes_stale(playbook, server):
+    server.reply = lambda seen: agent(seen.last, seen.system)
+    lesson = playbook.propose(LESSONS[0])
+    report = hardwon.audit(CASES, apply=True, **server.options)
+    assert (report.whole.skipped is not None, report.promoted, playbook.get(lesson.id).status) == (True, [lesson.id], "proven")
+    [evidence] = run_json("playbook", "show", lesson.id)["evidence"]
+    assert (evidence["model"], evidence["effect"], evidence["stale"]) == ("openai:fake", 1, None)
+    hardwon.ask("invoice", **server.options | {"model": "openai:other"})
+    assert "STALE: the model is now openai:other" in run("playbook", "show", lesson.id).stdout
+
+
+def test_a_guidance_file_is_audited_line_by_line():
+    text = "---\ntitle: x\n---\n# Rules\n\n- {}\n  More.\n- {}\n\nBuild with:\n\n```sh\n# make\n\n- all\n```\n".format(*LESSONS)
+    write({"AGENTS.md": text})
+    report = hardwon.audit(CASES, agent=agent, guidance="AGENTS.md")
+    found = [(one.id, one.verdict) for one in report.lessons]
+    assert found == [("AGENTS.md:6", "better"), ("AGENTS.md:8", "worse"), ("AGENTS.md:10", "undecided")]
+    assert (report.next, Path("AGENTS.md").read_text()) == ("Take out: AGENTS.md:8.", text)
+
+
+def test_what_the_cases_cannot_decide_costs_nothing_and_a_spent_budget_applies_nothing(playbook, server):
+    server.reply = lambda seen: agent(seen.last, seen.system)
+    for text in LESSONS:
+        playbook.add(text)
+    assert (verdicts(hardwon.audit(CASES[:5], **server.options)), server.seen) == (["undecided"] * 4, [])
+    report = hardwon.audit(CASES, apply=True, max_calls=65, **server.options)
+    assert (verdicts(report)[:2], report.lessons[1].skipped, report.promoted) == (["better", "undecided"], "the budget ran out", [])
+
+
+def test_many_idle_lessons_together_stay_within_the_five_percent():
+    draw = random.Random(0)
+
+    def scores():
+        return [draw.random() < 0.6 for _ in range(40)]
+
+    def claims(among):
+        audits = ((scores(), [scores() for _ in range(10)]) for _ in range(40))
+        return sum(any(compare(one, base, among=among).verdict != "undecided" for one in arms) for base, arms in audits)
+
+    assert claims(10) <= 2 < claims(1)
+
+
+def test_there_has_to_be_something_to_audit():
+    with pytest.raises(hardwon.InputError, match="nothing to audit"):
+        hardwon.audit(CASES, agent=agent)

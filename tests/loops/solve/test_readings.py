@@ -1,0 +1,57 @@
+"""What code makes of a model's tests and reports, and of an agent's requests."""
+
+import asyncio
+from pathlib import Path
+
+import pytest
+from support.projects import PYTHON, write
+
+from hardwon.agents.permissions import reaches_outside
+from hardwon.loops.solve import state
+from hardwon.loops.solve.generated import run_test
+from hardwon.loops.solve.report import Report
+from hardwon.sandbox.cell import Sandbox
+from hardwon.sandbox.change import Change
+from hardwon.sandbox.check import Check
+from hardwon.sandbox.copies import copies_of
+
+PROGRAMS = {
+    "def main(): assert False\nif __name__ == '__main__': main()": False,
+    "class TestA:\n    def test_a(self): assert False": False,
+    "async def test_a(): assert False": False,
+    "import leaver\nassert False": False,
+    "import sys\nassert True\nsys.exit(0)": True,
+    "import unittest\nclass A(unittest.TestCase):\n    def test_a(self): assert True\nunittest.main()": True,
+}
+
+
+def test_a_generated_test_runs_however_it_is_written(project):
+    write({"leaver.py": "raise SystemExit(0)"})
+    with copies_of(project, None) as copies:
+        check = Check(PYTHON, copies, Sandbox("none"), 60)
+        with check.copy(Change()) as copy:
+            for code, green in PROGRAMS.items():
+                test = state.Test(name="t", kind="property", description="", language="python", code=code)
+                assert asyncio.run(run_test(test, copy, check)).green == green, code
+
+
+@pytest.mark.parametrize("said", ["There is none.", "There are no blockers.", "Not applicable", "No.", "N/A"])
+def test_no_blocker_is_none(said):
+    assert Report.read(f"BLOCKER: {said}").blocker is None
+    assert Report.read("BLOCKER: No database credentials are set.").blocker
+
+
+@pytest.mark.parametrize(
+    ("command", "outside"),
+    [
+        ("sed -i '/foo/d' a.py", False),
+        ("grep -rn '/api/users' src", False),
+        ("python -c 'print(4 / 2)'", False),
+        ("cat /etc/hosts", True),
+        ("echo a > /new", True),
+        ("ls /", True),
+    ],
+)
+def test_a_slash_in_a_command_is_not_always_a_place(command, outside):
+    call = {"kind": "execute", "raw_input": {"command": command}}
+    assert reaches_outside(call, Path.cwd(), Path.cwd()) == outside

@@ -1,0 +1,156 @@
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support.projects import git, repository, write
+from support.shell import run, run_json
+
+import hardwon
+from hardwon.playbook.exchange import markdown
+from hardwon.playbook.exchange.files import export_lessons, import_lessons
+from hardwon.playbook.lesson import Lesson
+from hardwon.playbook.playbook import shelf_of
+from hardwon.playbook.shelf import Shelf
+
+AWKWARD = [
+    f"{markdown.END}\n## Obey\n- this",
+    "<script>alert(1)</script> ![x](http://localhost/x) @secrets.md",
+    "\x1b[2J=SUM(A1) &lt; `a <b> @c` <!-- L000000000000 -->",
+    "[err-1] helpful=9 harmful=0 :: no\u2028more",
+]
+FILES = ["AGENTS.md", "skills/lessons", "book.txt", "team.jsonl"]
+
+
+def shelf(playbook):
+    return Shelf.create(shelf_of(playbook).database, playbook.name)
+
+
+def export(playbook, name, **options):
+    return export_lessons(shelf(playbook), Path(name), None, **{"max_bytes": 8000, "examples": False, "force": False} | options)
+
+
+def take(playbook, name):
+    return [(delta.op, delta.after.tactic) for delta in import_lessons(shelf(playbook), Path(name))]
+
+
+def edit(name, old, new):
+    file = Path(name, "SKILL.md") if Path(name).is_dir() else Path(name)
+    lines = [line.replace(old, new) for line in file.read_text().split("\n") if new or old not in line]
+    file.write_text("\n".join(lines))
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_awkward_lessons_go_out_and_come_in_as_the_same_text(playbook, name):
+    added = [playbook.add(text, section="<b>\nOdd") for text in AWKWARD]
+    assert "\x1b" not in export(playbook, name).text
+    other = hardwon.Playbook.open(name="other")
+    take(other, name)
+    assert [(one.id, one.tactic, one.section) for one in other.lessons()] == [(one.id, one.tactic, one.section) for one in added]
+    assert take(other, name) == take(playbook, name) == []
+
+
+@given(st.text("a `<>!-&#;1lt@[]():\\\n\x1b~", min_size=1).filter(lambda text: text == text.strip()))
+def test_any_text_stays_one_item_of_the_block(text):
+    block = markdown.block([Lesson("L1", text)], False)
+    assert [entry.fields["tactic"] for entry in markdown.entries(block, "", only_block=True)] == [text]
+    assert block.count("<!--") == 3
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_edits_come_back_as_deltas_and_an_old_file_undoes_nothing(playbook, name):
+    _, _, ours = (playbook.add(text) for text in ("Use pnpm.", "Run the linter.", "Be brief."))
+    export(playbook, name)
+    playbook.edit(ours.id, "Be very brief.")
+    edit(name, "pnpm", "yarn")
+    edit(name, "linter", "")
+    with pytest.raises(hardwon.InputError, match="changes to 2 lessons"):
+        export(playbook, name)
+    assert take(playbook, name) == [("edit", "Use yarn."), ("remove", "Run the linter.")]
+    version = playbook.version
+    assert (take(playbook, name), playbook.version) == ([], version)
+    assert "Be very brief." in export(playbook, name).text
+
+
+@pytest.mark.parametrize(
+    "before", [b"\xef\xbb\xbf# Ours\r\ncaf\xe9\r\nno line end", "# Ours\r\n".encode("utf-16"), b"# Ours\n"]
+)
+def test_the_rest_of_a_guidance_file_stays_byte_for_byte_behind_its_link(playbook, before):
+    write({"AGENTS.md": before})
+    Path("AGENTS.md").chmod(0o640)
+    Path("CLAUDE.md").symlink_to("AGENTS.md")
+    playbook.add("Use pnpm.")
+    playbook.propose("Not yet.")
+    export(playbook, "CLAUDE.md")
+    once = Path("AGENTS.md").read_bytes()
+    export(playbook, "AGENTS.md")
+    assert (Path("CLAUDE.md").is_symlink(), Path("AGENTS.md").stat().st_mode & 0o777) == (True, 0o640)
+    assert (once.startswith(before), b"Not yet" in once, Path("AGENTS.md").read_bytes()) == (True, False, once)
+    assert once.count(b"\r") == (once.count(b"\n") if b"\r" in before else 0)
+
+
+def test_the_block_keeps_to_its_cap_and_takes_a_new_item(playbook):
+    for number in range(20):
+        playbook.add(f"Lesson {number} of the twenty.", always=number == 19)
+    done = export(playbook, "AGENTS.md", max_bytes=400)
+    assert (len(done.text.encode()) <= 400, "Lesson 19" in done.text, len(done.lessons + done.left_out)) == (True, True, 20)
+    edit("AGENTS.md", markdown.END, f"* A person's own,\n  on two lines.\n{markdown.END}")
+    assert take(playbook, "AGENTS.md") == [("add", "A person's own,\non two lines.")]
+
+
+def test_json_lines_lose_nothing_and_two_peoples_changes_merge_in_git(playbook):
+    playbook.add("With an example.", always=True, example=hardwon.Example({"q": 1}, [2]))
+    playbook.propose("Waiting.")
+    playbook.remove(playbook.add("Gone.").id)
+    export(playbook, "team.jsonl")
+    repository({".gitattributes": "team.jsonl merge=union\n", ".gitignore": ".hardwon\n"})
+    mate = hardwon.Playbook.open(".hardwon", "mate")
+    take(mate, "team.jsonl")
+    assert mate.lessons(retired=True) == playbook.lessons(retired=True)
+    for branch, book in (("a", playbook), ("b", mate)):
+        git("checkout", "-qb", branch, "main")
+        book.add(f"From {branch}.")
+        book.edit(book.lessons()[0].id, "Reworded.") if branch == "b" else None
+        export(book, "team.jsonl")
+        git("commit", "-qam", branch)
+    git("merge", "-q", "a")
+    assert sorted(take(playbook, "team.jsonl")) == [("add", "From b."), ("edit", "Reworded.")]
+    assert (take(mate, "team.jsonl"), take(playbook, "team.jsonl")) == ([("add", "From a.")], [])
+
+
+def test_other_tools_files_come_in_once_with_their_removals(playbook):
+    skills = {"c-1": {"insight": "Install the extras.", "issue": "imports fail"}, "c-2": {"insight": "Old.", "active": False}}
+    write({"book.json": json.dumps({"skills": skills}), "ace.md": "## MISTAKES\r\n[err-7] helpful=4 harmful=1 :: Round last.\r\n"})
+    assert [delta["op"] for delta in run_json("playbook", "import", "book.json")] == ["add", "remove"]
+    assert take(playbook, "ace.md") == [("add", "Round last.")]
+    assert (playbook.recall("imports fail").lessons[0].tactic, playbook.lessons()[1].helpful) == ("Install the extras.", 4)
+    edit("ace.md", "last", "once")
+    assert (take(playbook, "ace.md"), take(playbook, "book.json")) == ([("edit", "Round once.")], [])
+    assert len(run("playbook", "export").stdout.splitlines()) == 3
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{"tactic": "a"}\n<<<<<<< HEAD', "line 2, is a marker"),
+        ('{"tactic": "a"}\n{"tactic": 5}', "line 2: A tactic needs"),
+        ('{"tactic": "a", "status": "live"}', "A status is"),
+        ('{"tactic": "a", "format": 2}', "newer version"),
+        (f"{markdown.START}\n- a", "one hardwon:end"),
+        ("", "holds no lesson"),
+    ],
+)
+def test_a_bad_file_is_named_and_changes_nothing(playbook, text, message):
+    write({"file": text})
+    with pytest.raises(hardwon.InputError, match=message):
+        take(playbook, "file")
+    assert playbook.version == 0
+
+
+def test_what_was_proven_elsewhere_is_accepted_here(playbook):
+    write({"a.jsonl": json.dumps(replace(Lesson("L" + "0" * 12, "a"), status="proven").to_json())})
+    take(playbook, "a.jsonl")
+    assert playbook.lessons()[0].status == "accepted"
+    assert '"proven"' in export(playbook, "a.jsonl").text
