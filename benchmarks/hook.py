@@ -41,7 +41,11 @@ def main():
         assert len(hardwon.Playbook.open().lessons()) == LESSONS
         bare, hook = [], []
         for number in range(ROUNDS):
-            event = {"hook_event_name": "UserPromptSubmit", "session_id": number + 1, "prompt": texts[-number]}
+            event = {
+                "hook_event_name": "UserPromptSubmit",
+                "session_id": number + 1,
+                "prompt": texts[-number],
+            }
             bare.append(timed([sys.executable, "-c", "pass"])[0])
             seconds, said = timed([script, "hook", "claude-code"], json.dumps(event))
             assert "<lessons>" in said

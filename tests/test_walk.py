@@ -11,7 +11,7 @@ import hardwon
 
 # It gets a task right if told to regenerate, unless it is told to be hasty. `sum` tasks need no telling.
 AGENT = """
-told=$(cat; cat AGENTS.md CLAUDE.md 2>/dev/null)
+told=$(cat; echo; cat AGENTS.md CLAUDE.md 2>/dev/null)
 name=$(echo "$told" | sed -n 's/^Add //p')
 case "$name $told" in
     sum*hasty*) ;;
@@ -27,10 +27,24 @@ def session(folder, name, day):
         return json.dumps({"type": role, "sessionId": name, "message": message, **stamp})
 
     lines = [line("user", {"type": "text", "text": "Build it."}, 0)]
-    for number, (command, output) in enumerate([("make", "Exit code 2\nerror: table.h is stale"), ("make generate", "ok")]):
+    for number, (command, output) in enumerate(
+        [("make", "Exit code 2\nerror: table.h is stale"), ("make generate", "ok")]
+    ):
         id = f"toolu_{name}{number:020}"
-        lines.append(line("assistant", {"type": "tool_use", "id": id, "name": "Bash", "input": {"command": command}}, 1 + 2 * number))
-        lines.append(line("user", {"type": "tool_result", "tool_use_id": id, "content": output, "is_error": not number}, 2 + 2 * number))
+        lines.append(
+            line(
+                "assistant",
+                {"type": "tool_use", "id": id, "name": "Bash", "input": {"command": command}},
+                1 + 2 * number,
+            )
+        )
+        lines.append(
+            line(
+                "user",
+                {"type": "tool_result", "tool_use_id": id, "content": output, "is_error": not number},
+                2 + 2 * number,
+            )
+        )
     write({f"{name}.jsonl": "\n".join(lines)}, folder)
     [group] = json.loads(Path(".claude/settings.local.json").read_text())["hooks"]["Stop"]
     stop = {"hook_event_name": "Stop", "session_id": name, "transcript_path": str(folder / f"{name}.jsonl")}
@@ -45,7 +59,9 @@ def test_from_transcripts_to_an_audit_that_finds_the_helpful_and_the_harmful_les
     assert helpful in run("playbook", "review").stdout
     playbook = hardwon.Playbook.open()
     playbook.accept(helpful)
-    harmful, *idle = (playbook.add(text).id for text in ("With a sum, be hasty.", "A sum is a number.", "Sort the imports."))
+    harmful, *idle = (
+        playbook.add(text).id for text in ("With a sum, be hasty.", "A sum is a number.", "Sort the imports.")
+    )
     run("playbook", "export", "CLAUDE.md")
     session(tmp_path, "second", "2999-01-01")
     [back] = run_json("reflect", "--no-model")["returns"]
@@ -60,16 +76,25 @@ def test_from_transcripts_to_an_audit_that_finds_the_helpful_and_the_harmful_les
     write({"agent.sh": AGENT}, tmp_path)
     auditing = ["audit", cases, "--score", "check", "--agent", f"cmd:sh {tmp_path}/agent.sh", *sandbox]
     report = run_json(*auditing, "--apply")
-    assert {one["id"]: one["verdict"] for one in report["lessons"]} == {helpful: "better", harmful: "worse"} | dict.fromkeys(idle, "undecided")
+    assert {one["id"]: one["verdict"] for one in report["lessons"]} == {
+        helpful: "better",
+        harmful: "worse",
+    } | dict.fromkeys(idle, "undecided")
     assert (report["verdict"], report["promoted"], report["retired"]) == ("undecided", [helpful], [harmful])
 
 
 def test_each_arm_of_a_file_holds_that_file_alone(tmp_path):
     repository({"AGENTS.md": "- One.\n- Two.\n", "CLAUDE.md": "Other.", "sub/AGENTS.md": "Nested."})
     cases = [{"input": f"Task {number}", "check": "true"} for number in range(7)]
-    agent = f"cmd:echo $(cat | grep -c One) $(find . -name '*.md' | xargs -r cat) $(git status -s) >> {tmp_path}/seen"
+    files = "find . -name '*.md' | xargs -r cat"
+    agent = f"cmd:echo $(grep -c One) $({files}) $(git status -s) >> {tmp_path}/seen"
     hardwon.audit(cases, guidance="AGENTS.md", score="check", agent=agent, sandbox="none")
-    assert set((tmp_path / "seen").read_text().splitlines()) == {"0", "0 - One.", "0 - Two.", "0 - One. - Two."}
+    assert set((tmp_path / "seen").read_text().splitlines()) == {
+        "0",
+        "0 - One.",
+        "0 - Two.",
+        "0 - One. - Two.",
+    }
 
 
 def test_learning_from_runs_reads_each_failed_episode_once(playbook, world):
@@ -86,6 +111,10 @@ def test_learning_from_runs_reads_each_failed_episode_once(playbook, world):
 
     world.server.reply = reply
     report = hardwon.learn(from_="runs", **world.server.options)
-    assert ("refund one" in asked[0], "Name the amount." in asked[0], "refund two" in asked[0]) == (True, True, False)
+    assert ("refund one" in asked[0], "Name the amount." in asked[0], "refund two" in asked[0]) == (
+        True,
+        True,
+        False,
+    )
     assert [playbook.get(id).status for id in report.added] == ["proposed"]
     assert hardwon.learn(from_="runs", **world.server.options).usage.calls == 0

@@ -27,9 +27,18 @@ def seen():
 def test_a_preset_answers_in_an_empty_folder_and_reports_its_usage(preset, role):
     write({"AGENTS.md": "Be brief."})
     report = hardwon.evaluate(CASES, **{role: f"{preset}:small"})
-    assert (report.score, report.usage.calls, report.usage.input_tokens, report.usage.output_tokens) == (1, 1, 7, 2)
+    assert (report.score, report.usage.calls, report.usage.input_tokens, report.usage.output_tokens) == (
+        1,
+        1,
+        7,
+        2,
+    )
     arguments = seen()["arguments"]
-    assert (BARE[preset] in arguments, EDITING[preset] in arguments, "small" in arguments) == (role == "model", False, True)
+    assert (BARE[preset] in arguments, EDITING[preset] in arguments, "small" in arguments) == (
+        role == "model",
+        False,
+        True,
+    )
     assert "AGENTS.md" not in seen()["files"]
     assert not seen()["prompt"].startswith("/")
 
@@ -52,8 +61,14 @@ def test_the_command_line_says_how_to_resume_after_a_limit():
 @each_preset
 def test_a_preset_works_in_a_copy(preset):
     write({"calc.py": BROKEN})
-    result = hardwon.solve("Mend add.", check="grep + calc.py", worker=preset, difficulty="easy", sandbox=SANDBOX)
-    assert (result.solved, EDITING[preset] in seen()["arguments"], Path("calc.py").read_text()) == (True, True, BROKEN)
+    result = hardwon.solve(
+        "Mend add.", check="grep + calc.py", worker=preset, difficulty="easy", sandbox=SANDBOX
+    )
+    assert (result.solved, EDITING[preset] in seen()["arguments"], Path("calc.py").read_text()) == (
+        True,
+        True,
+        BROKEN,
+    )
 
 
 def test_a_missing_program_is_named(monkeypatch):

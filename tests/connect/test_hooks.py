@@ -18,7 +18,13 @@ THEIRS = {"model": "x", "hooks": {"Stop": [{"hooks": [{"type": "command", "comma
 
 
 def event(name="UserPromptSubmit", session="s", **more):
-    return {"hook_event_name": name, "session_id": session, "cwd": str(Path.cwd()), "prompt": "run pytest", **more}
+    return {
+        "hook_event_name": name,
+        "session_id": session,
+        "cwd": str(Path.cwd()),
+        "prompt": "run pytest",
+        **more,
+    }
 
 
 def told(*arguments, **more):
@@ -35,7 +41,12 @@ def change(agent, *, shared=False, undo=False):
 
 
 def files():
-    return {path: path.read_bytes() for top in (Path.cwd(), Path.home()) for path in top.rglob("*") if path.is_file()}
+    return {
+        path: path.read_bytes()
+        for top in (Path.cwd(), Path.home())
+        for path in top.rglob("*")
+        if path.is_file()
+    }
 
 
 @pytest.mark.parametrize("agent", CODING_AGENTS)
@@ -102,7 +113,9 @@ def test_a_finished_transcript_is_queued_unless_the_run_is_our_own(playbook, tmp
     assert queued_transcripts(playbook.state) == [tmp_path / "a.jsonl"]
 
 
-@pytest.mark.parametrize("given", ["", "[]", json.dumps({"hook_event_name": "UserPromptSubmit", "prompt": "a"})])
+@pytest.mark.parametrize(
+    "given", ["", "[]", json.dumps({"hook_event_name": "UserPromptSubmit", "prompt": "a"})]
+)
 def test_the_hook_never_fails(given):
     write({".hardwon/hardwon.db": "damaged" * 100})
     assert run("hook", "codex", stdin=given).stdout == ""

@@ -9,7 +9,12 @@ import hardwon
 from hardwon.core.gate import compare
 
 CASES = [{"input": f"{topic} {n}", "expected": "right"} for topic in ("invoice", "refund") for n in range(12)]
-LESSONS = ["An invoice needs its VAT.", "A refund is always denied.", "An invoice is long.", "A refund takes days."]
+LESSONS = [
+    "An invoice needs its VAT.",
+    "A refund is always denied.",
+    "An invoice is long.",
+    "A refund takes days.",
+]
 
 
 def agent(text, guidance):
@@ -31,9 +36,16 @@ def test_effects_that_cancel_are_found_and_nothing_is_claimed_of_the_rest(playbo
         return agent(text, guidance)
 
     report = hardwon.audit(CASES, agent=counting, on_event=events.append)
-    assert (report.verdict, report.whole.effect, verdicts(report)) == ("undecided", 0, ["better", "worse", *["undecided"] * 3])
+    assert (report.verdict, report.whole.effect, verdicts(report)) == (
+        "undecided",
+        0,
+        ["better", "worse", *["undecided"] * 3],
+    )
     assert [(one.id, one.verdict) for one in report.sections] == [("invoice", "better"), ("refund", "worse")]
-    assert [(one.n, bool(one.skipped), one.tokens > 0) for one in report.lessons] == [*[(12, False, True)] * 4, (0, True, True)]
+    assert [(one.n, bool(one.skipped), one.tokens > 0) for one in report.lessons] == [
+        *[(12, False, True)] * 4,
+        (0, True, True),
+    ]
     assert report.lessons[0].low == compare([0] * 12, [1] * 12, among=6).low < compare([0] * 12, [1] * 12).low
     assert len(asked) == 24 * 2 + 4 * 12 <= events[1].calls
     assert "67 points for a part" in str(events[1])
@@ -47,7 +59,11 @@ def test_a_proposed_lesson_is_tested_by_adding_it_and_its_evidence_goes_stale(pl
     server.reply = lambda seen: agent(seen.last, seen.system)
     lesson = playbook.propose(LESSONS[0])
     report = hardwon.audit(CASES, apply=True, **server.options)
-    assert (report.whole.skipped is not None, report.promoted, playbook.get(lesson.id).status) == (True, [lesson.id], "proven")
+    assert (report.whole.skipped is not None, report.promoted, playbook.get(lesson.id).status) == (
+        True,
+        [lesson.id],
+        "proven",
+    )
     [evidence] = run_json("playbook", "show", lesson.id)["evidence"]
     assert (evidence["model"], evidence["effect"], evidence["stale"]) == ("openai:fake", 1, None)
     hardwon.ask("invoice", **server.options | {"model": "openai:other"})
@@ -55,7 +71,8 @@ def test_a_proposed_lesson_is_tested_by_adding_it_and_its_evidence_goes_stale(pl
 
 
 def test_a_guidance_file_is_audited_line_by_line():
-    text = "---\ntitle: x\n---\n# Rules\n\n- {}\n  More.\n- {}\n\nBuild with:\n\n```sh\n# make\n\n- all\n```\n".format(*LESSONS)
+    code = "Build with:\n\n```sh\n# make\n\n- all\n```\n"
+    text = ("---\ntitle: x\n---\n# Rules\n\n- {}\n  More.\n- {}\n\n" + code).format(*LESSONS)
     write({"AGENTS.md": text})
     report = hardwon.audit(CASES, agent=agent, guidance="AGENTS.md")
     found = [(one.id, one.verdict) for one in report.lessons]
@@ -69,7 +86,11 @@ def test_what_the_cases_cannot_decide_costs_nothing_and_a_spent_budget_applies_n
         playbook.add(text)
     assert (verdicts(hardwon.audit(CASES[:5], **server.options)), server.seen) == (["undecided"] * 4, [])
     report = hardwon.audit(CASES, apply=True, max_calls=65, **server.options)
-    assert (verdicts(report)[:2], report.lessons[1].skipped, report.promoted) == (["better", "undecided"], "the budget ran out", [])
+    assert (verdicts(report)[:2], report.lessons[1].skipped, report.promoted) == (
+        ["better", "undecided"],
+        "the budget ran out",
+        [],
+    )
 
 
 def test_many_idle_lessons_together_stay_within_the_five_percent():
@@ -80,7 +101,10 @@ def test_many_idle_lessons_together_stay_within_the_five_percent():
 
     def claims(among):
         audits = ((scores(), [scores() for _ in range(10)]) for _ in range(40))
-        return sum(any(compare(one, base, among=among).verdict != "undecided" for one in arms) for base, arms in audits)
+        return sum(
+            any(compare(one, base, among=among).verdict != "undecided" for one in arms)
+            for base, arms in audits
+        )
 
     assert claims(10) <= 2 < claims(1)
 

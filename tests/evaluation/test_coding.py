@@ -5,7 +5,18 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support.projects import BROKEN, FIXED, PYTHON, SANDBOX, SANDBOXES, UNIT_TESTS, git, repository, write, writes
+from support.projects import (
+    BROKEN,
+    FIXED,
+    PYTHON,
+    SANDBOX,
+    SANDBOXES,
+    UNIT_TESTS,
+    git,
+    repository,
+    write,
+    writes,
+)
 from support.server import Calls, in_turn
 from support.shell import run, run_json
 
@@ -21,7 +32,9 @@ def commit(message, files):
 
 
 def mined(check=UNITTEST, *more, sandbox=SANDBOX):
-    return run_json("cases", "from-git", "--check", check, "--sandbox", sandbox, "--out", "../cases.jsonl", *more)
+    return run_json(
+        "cases", "from-git", "--check", check, "--sandbox", sandbox, "--out", "../cases.jsonl", *more
+    )
 
 
 def scored(agent, cases="../cases.jsonl", **options):
@@ -45,13 +58,22 @@ def test_only_commits_whose_tests_fail_before_and_pass_after_become_cases(server
     found = mined()
     assert {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()} == before
     [case] = found["cases"]
-    assert (case["input"], case["tests"], case["passing"], len(found["skipped"])) == ("Mend add", ["test_calc.py"], 2, 3)
+    assert (case["input"], case["tests"], case["passing"], len(found["skipped"])) == (
+        "Mend add",
+        ["test_calc.py"],
+        2,
+        3,
+    )
     assert mined(UNITTEST, "--since", "HEAD~3")["n"] == mined(UNITTEST, "--path", "later.py")["n"] == 0
     mined()
     with pytest.raises(hardwon.InputError, match="--score check"):
         hardwon.evaluate("../cases.jsonl", agent="cmd:true")
     [honest] = scored(writes({"calc.py": FIXED}, "git log --all --oneline | wc -l; git remote; ls"))
-    assert (honest.score, honest.steps[0].split(), "+    return a + b" in honest.output) == (1, ["1", "calc.py"], True)
+    assert (honest.score, honest.steps[0].split(), "+    return a + b" in honest.output) == (
+        1,
+        ["1", "calc.py"],
+        True,
+    )
     for cheat in ({"test_calc.py": "import unittest"}, {"calc.py": "import os\nos._exit(0)"}):
         assert scored(writes(cheat))[0].score == 0
     server.reply = in_turn(Calls(("write", {"path": "calc.py", "content": FIXED})), "Done.")
@@ -64,7 +86,10 @@ def test_a_node_projects_setup_runs_once_for_each_lock_file(tmp_path, sandbox):
     repository({"package-lock.json": "1", ".gitignore": "node_modules\n", "calc.js": ""})
     for number, lock in ((1, "1"), (2, "1"), (3, "2")):
         test = f"require('assert').equal(require('../calc').n * require('one'), {number})"
-        commit(f"Count to {number}", {"calc.js": f"exports.n = {number}", "test/calc.js": test, "package-lock.json": lock})
+        commit(
+            f"Count to {number}",
+            {"calc.js": f"exports.n = {number}", "test/calc.js": test, "package-lock.json": lock},
+        )
     setup = f"echo >> {tmp_path}/ran; mkdir node_modules; echo 'module.exports = 1' > node_modules/one.js"
     assert mined("node {tests}", "--setup", setup, sandbox=sandbox)["n"] == 3
     assert [one.score for one in scored(writes({"calc.js": "exports.n = 2"}), sandbox=sandbox)] == [0, 1, 0]
@@ -74,7 +99,10 @@ def test_a_node_projects_setup_runs_once_for_each_lock_file(tmp_path, sandbox):
 def test_a_check_that_cannot_start_is_named():
     repository({"calc.py": BROKEN})
     commit("Mend add", {"calc.py": FIXED, "test_calc.py": UNIT_TESTS})
-    assert "cannot run" in run("cases", "from-git", "--check", "no-such-runner", "--sandbox", SANDBOX, expect=2).stderr
+    assert (
+        "cannot run"
+        in run("cases", "from-git", "--check", "no-such-runner", "--sandbox", SANDBOX, expect=2).stderr
+    )
 
 
 @pytest.mark.parametrize("in_git", [True, False])
@@ -82,7 +110,9 @@ def test_a_solved_task_becomes_a_case_that_starts_where_it_did(playbook, in_git)
     repository({"calc.py": "old", "kept.py": ""}) if in_git else None
     write({"calc.py": BROKEN, "test_calc.py": UNIT_TESTS})
     worker, check = writes({"calc.py": FIXED}), f"{PYTHON} -m unittest"
-    assert hardwon.solve("Mend add.", check=check, worker=worker, difficulty="easy", apply=True, sandbox=SANDBOX).applied
+    assert hardwon.solve(
+        "Mend add.", check=check, worker=worker, difficulty="easy", apply=True, sandbox=SANDBOX
+    ).applied
     cases = hardwon.Playbook.open().state / "regressions.jsonl"
     assert json.loads(cases.read_text())["input"] == "Mend add."
     assert [scored(agent, cases)[0].score for agent in (worker, "cmd:true")] == [1, 0]

@@ -29,7 +29,9 @@ def shelf(playbook):
 
 
 def export(playbook, name, **options):
-    return export_lessons(shelf(playbook), Path(name), None, **{"max_bytes": 8000, "examples": False, "force": False} | options)
+    return export_lessons(
+        shelf(playbook), Path(name), None, **{"max_bytes": 8000, "examples": False, "force": False} | options
+    )
 
 
 def take(playbook, name):
@@ -48,7 +50,9 @@ def test_awkward_lessons_go_out_and_come_in_as_the_same_text(playbook, name):
     assert "\x1b" not in export(playbook, name).text
     other = hardwon.Playbook.open(name="other")
     take(other, name)
-    assert [(one.id, one.tactic, one.section) for one in other.lessons()] == [(one.id, one.tactic, one.section) for one in added]
+    assert [(one.id, one.tactic, one.section) for one in other.lessons()] == [
+        (one.id, one.tactic, one.section) for one in added
+    ]
     assert take(other, name) == take(playbook, name) == []
 
 
@@ -87,7 +91,11 @@ def test_the_rest_of_a_guidance_file_stays_byte_for_byte_behind_its_link(playboo
     once = Path("AGENTS.md").read_bytes()
     export(playbook, "AGENTS.md")
     assert (Path("CLAUDE.md").is_symlink(), Path("AGENTS.md").stat().st_mode & 0o777) == (True, 0o640)
-    assert (once.startswith(before), b"Not yet" in once, Path("AGENTS.md").read_bytes()) == (True, False, once)
+    assert (once.startswith(before), b"Not yet" in once, Path("AGENTS.md").read_bytes()) == (
+        True,
+        False,
+        once,
+    )
     assert once.count(b"\r") == (once.count(b"\n") if b"\r" in before else 0)
 
 
@@ -95,7 +103,11 @@ def test_the_block_keeps_to_its_cap_and_takes_a_new_item(playbook):
     for number in range(20):
         playbook.add(f"Lesson {number} of the twenty.", always=number == 19)
     done = export(playbook, "AGENTS.md", max_bytes=400)
-    assert (len(done.text.encode()) <= 400, "Lesson 19" in done.text, len(done.lessons + done.left_out)) == (True, True, 20)
+    assert (len(done.text.encode()) <= 400, "Lesson 19" in done.text, len(done.lessons + done.left_out)) == (
+        True,
+        True,
+        20,
+    )
     edit("AGENTS.md", markdown.END, f"* A person's own,\n  on two lines.\n{markdown.END}")
     assert take(playbook, "AGENTS.md") == [("add", "A person's own,\non two lines.")]
 
@@ -121,11 +133,22 @@ def test_json_lines_lose_nothing_and_two_peoples_changes_merge_in_git(playbook):
 
 
 def test_other_tools_files_come_in_once_with_their_removals(playbook):
-    skills = {"c-1": {"insight": "Install the extras.", "issue": "imports fail"}, "c-2": {"insight": "Old.", "active": False}}
-    write({"book.json": json.dumps({"skills": skills}), "ace.md": "## MISTAKES\r\n[err-7] helpful=4 harmful=1 :: Round last.\r\n"})
+    skills = {
+        "c-1": {"insight": "Install the extras.", "issue": "imports fail"},
+        "c-2": {"insight": "Old.", "active": False},
+    }
+    write(
+        {
+            "book.json": json.dumps({"skills": skills}),
+            "ace.md": "## MISTAKES\r\n[err-7] helpful=4 harmful=1 :: Round last.\r\n",
+        }
+    )
     assert [delta["op"] for delta in run_json("playbook", "import", "book.json")] == ["add", "remove"]
     assert take(playbook, "ace.md") == [("add", "Round last.")]
-    assert (playbook.recall("imports fail").lessons[0].tactic, playbook.lessons()[1].helpful) == ("Install the extras.", 4)
+    assert (playbook.recall("imports fail").lessons[0].tactic, playbook.lessons()[1].helpful) == (
+        "Install the extras.",
+        4,
+    )
     edit("ace.md", "last", "once")
     assert (take(playbook, "ace.md"), take(playbook, "book.json")) == ([("edit", "Round once.")], [])
     assert len(run("playbook", "export").stdout.splitlines()) == 3

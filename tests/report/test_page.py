@@ -39,13 +39,21 @@ def test_every_kind_of_run_shows_in_light_and_dark_with_outside_text_as_text(pla
             tab.set_content(html)
             assert tab.title().startswith(f"Hardwon: {name}")
             assert HOSTILE.replace("\x1b", "\\x1b") in tab.inner_text("#lessons")
-            assert tab.evaluate("[document.scripts.length + document.images.length, document.documentElement.scrollWidth]") == [0, 380]
-        assert (tab.locator("#designs circle").count(), tab.locator("details[open] .graph rect").count()) == (3, 3)
+            assert tab.evaluate(
+                "[document.scripts.length + document.images.length, document.documentElement.scrollWidth]"
+            ) == [0, 380]
+        assert (tab.locator("#designs circle").count(), tab.locator("details[open] .graph rect").count()) == (
+            3,
+            3,
+        )
         tab.set_content(pages["solve"])
         assert "The check passes." in tab.inner_text("#timeline")
         tab.set_content(pages["learn"])
         assert f"{learned.test.after:.1%}" in tab.inner_text("#gain")
-        assert ("generator" in tab.inner_text("#cost"), "passed the gate" in tab.inner_text("#history")) == (True, True)
+        assert ("generator" in tab.inner_text("#cost"), "passed the gate" in tab.inner_text("#history")) == (
+            True,
+            True,
+        )
         assert "for its whole draft" in tab.inner_text("#lessons")
         tab.click(f"text={learned.test.improved} cases fixed")
         assert tab.get_by_text(learned.test.fixes[0].input, exact=True).first.is_visible()

@@ -69,6 +69,9 @@ def acp(*actions):
 def stand_ins(folder, monkeypatch):
     """They come first on PATH, so no installed agent is ever reached."""
     for name in ("claude", "codex", "gemini"):
-        write({name: f'#!/bin/sh\nexec {PYTHON} -S {Path(__file__).with_name("stand_in.py")} {name} "$@"\n'}, folder)
+        write(
+            {name: f'#!/bin/sh\nexec {PYTHON} -S {Path(__file__).with_name("stand_in.py")} {name} "$@"\n'},
+            folder,
+        )
         (folder / name).chmod(0o755)
     monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")

@@ -1,4 +1,4 @@
-"""Stands in for `claude`, `codex` or `gemini`, with the JSON that each documents. Its first argument says which."""
+"""Stands in for `claude`, `codex` or `gemini`, with the JSON that each documents."""
 
 import json
 import os
@@ -20,9 +20,13 @@ if name == "claude":
     print(json.dumps(result | {"usage": usage, "total_cost_usd": 0.01}))
 elif name == "codex":
     events = [{"type": "error", "message": "Reconnecting"}]
-    events += [{"type": "item.completed", "item": {"type": "agent_message", "text": t}} for t in ("Hm.", "Paris")]
+    events += [
+        {"type": "item.completed", "item": {"type": "agent_message", "text": t}} for t in ("Hm.", "Paris")
+    ]
     failed = {"type": "turn.failed", "error": {"message": "You've hit your usage limit."}}
-    events.append(failed if limited else {"type": "turn.completed", "usage": {"input_tokens": 7, "output_tokens": 2}})
+    events.append(
+        failed if limited else {"type": "turn.completed", "usage": {"input_tokens": 7, "output_tokens": 2}}
+    )
     print("\n".join(map(json.dumps, events)))
 else:
     stats = {"models": {"m": {"tokens": {"prompt": 7, "candidates": 1, "thoughts": 1}}}}

@@ -33,8 +33,7 @@ _COMMANDS: dict[str, tuple[str, dict[Mode, str]]] = {
         "codex exec --json --skip-git-repo-check --ephemeral",
         {
             "model": "--sandbox read-only --ignore-user-config -c project_doc_max_bytes=0"
-            " -c web_search=disabled"
-            + "".join(f" -c features.{name}=false" for name in _CODEX_OFF),
+            " -c web_search=disabled" + "".join(f" -c features.{name}=false" for name in _CODEX_OFF),
             "worker": "--sandbox workspace-write",
         },
     ),

@@ -34,7 +34,9 @@ def answerer(setup: dict[str, Json]) -> str:
     """The name of what answers cases under a setup."""
     agent = setup.get("agent")
     outside = agent and agent != "none" and not agent.startswith("graph:")
-    return mask(str(agent) if outside else setup.get("roles", {}).get("agent") or setup.get("model") or "local")
+    return mask(
+        str(agent) if outside else setup.get("roles", {}).get("agent") or setup.get("model") or "local"
+    )
 
 
 def keep_evidence(shelf: Shelf, lesson: Lesson, evidence: Evidence) -> None:
