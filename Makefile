@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
+# The tests start Python hundreds of times, and each would compile everything anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint format constraints
 
 demo: $(INSTALLED)
@@ -33,5 +36,5 @@ $(INSTALLED): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Hardwon needs Python 3.11 or newer: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 	@echo "Installing into .venv (about a minute)"
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[acp,cluster,local,mcp,otel,dev]'
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[acp,cluster,local,mcp,otel,dev]'
 	touch $@

@@ -23,6 +23,7 @@ _AMBIENT = (
     "GEMINI_",
     "MSWEA_",
     "OTEL_",
+    "SSL_CERT_",
 )
 
 

@@ -111,7 +111,8 @@ def test_the_playbook_commands():
     }.items() <= added.items()
     assert "\\x1b[31m" in run("playbook", "list").stdout
     edited = run_json("playbook", "edit", added["id"], "Refunds take a day.")
-    assert run_json("playbook", "recall", "refund") == [edited] == [run_json("playbook", "show", added["id"])]
+    assert run_json("playbook", "recall", "refund") == [edited]
+    assert run_json("playbook", "show", added["id"]) == edited | {"evidence": []}
     assert run_json("playbook", "recall", "refund", "--tokens", 3) == []
     assert "Refunds take a day." in run("playbook", "diff", 1, 2).stdout
     assert run_json("playbook", "remove", added["id"])["status"] == "retired"

@@ -20,7 +20,8 @@ SMALL = tickets(train=8, validation=2, test=8)
 def essence(report, state=None):
     """A result without its ids, which differ from run to run."""
     lessons = [(one.tactic, one.status, one.example, one.helpful) for one in Playbook.open(state).lessons()]
-    return replace(report, run="", added=len(report.added)), lessons
+    test = report.test and replace(report.test, fixes=[replace(one, lessons=[]) for one in report.test.fixes])
+    return replace(report, run="", added=len(report.added), test=test), lessons
 
 
 class Killed(BaseException):

@@ -31,10 +31,10 @@ def say_lessons(lessons: Sequence[Lesson], as_json: bool, *, if_none: str) -> No
         say_table(("ID", "STATUS", "HELPED", "LESSON"), rows)
 
 
-def say_lesson(lesson: Lesson, as_json: bool, evidence: Sequence[Dated] = ()) -> None:
+def say_lesson(lesson: Lesson, as_json: bool, evidence: Sequence[Dated] | None = None) -> None:
     if as_json:
-        found = [asdict(one.evidence) | {"stale": one.stale} for one in evidence]
-        say_json(lesson.to_json() | {"evidence": found})
+        found = [asdict(one.evidence) | {"stale": one.stale} for one in evidence or ()]
+        say_json(lesson.to_json() | ({} if evidence is None else {"evidence": found}))
         return
     fields = {"tactic": lesson.tactic, "section": lesson.section}
     fields["recalled"] = "never" if not lesson.live else "always" if lesson.always else "for similar inputs"

@@ -1,6 +1,7 @@
 """What a file's entries mean for a playbook: a three-way merge, against what that file held last time."""
 
 import json
+import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -44,7 +45,11 @@ class Merge:
     _by_key: dict[str, Lesson] = field(default_factory=dict)
 
     def of(self, entries: Sequence[Entry], *, absent_is_removed: bool) -> "Merge":
+        rivals: dict[str, list[Entry]] = {}
         for entry in entries:
+            rivals.setdefault(entry.name, []).append(entry)
+        for some in rivals.values():
+            entry = max(reversed(some), key=self._recency) if len(some) > 1 else some[0]
             try:
                 self._take(entry)
             except InputError as error:
@@ -56,22 +61,24 @@ class Merge:
                 self._put(replace(gone, status="retired"))
         return self
 
+    def _recency(self, entry: Entry) -> float:
+        """A merge in git can leave two lines for one lesson. One that we have never seen is the newer."""
+        states = self._history.get(entry.name, ())
+        return max((n for n, old in enumerate(states) if _mark(old, entry) == entry.mark), default=math.inf)
+
     def _take(self, entry: Entry) -> None:
         known_as, was = self.before.get(entry.name, (entry.id or "", None))
         fresh = _checked(entry.fields | entry.rest)
         ours = self.lessons.get(known_as) or self.shelf.get(known_as)
         if ours is None:
             ours = self._new(entry, fresh)
-        elif was is not None or entry.mark not in (
-            _mark(old, entry) for old in self._history.get(ours.id, ())
-        ):
+        elif was is not None or self._recency(entry) == math.inf:
             # Only what differs from last time is an edit. With no last time, an old state of ours is none.
             theirs = [name for name, mark in entry.mark.items() if mark != (was or {}).get(name)]
             edits = {name: fresh[name] for name in theirs if _differs(ours, name, fresh[name])}
             if edits:
                 self._put(replace(replace(ours, status="accepted") if ours.live else ours, **edits))
-        if entry.name not in self.base or ours.id in self.lessons:
-            self.base[entry.name] = ours.id, entry.mark
+        self.base[entry.name] = ours.id, entry.mark
 
     def _new(self, entry: Entry, fresh: dict[str, Json]) -> Lesson:
         lesson = replace(Lesson("", "", status="accepted"), **fresh)
