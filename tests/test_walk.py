@@ -118,3 +118,11 @@ def test_learning_from_runs_reads_each_failed_episode_once(playbook, world):
     )
     assert [playbook.get(id).status for id in report.added] == ["proposed"]
     assert hardwon.learn(from_="runs", **world.server.options).usage.calls == 0
+
+
+def test_no_arm_of_the_playbook_finds_its_lessons_in_the_copy(playbook, tmp_path):
+    repository({"AGENTS.md": "- Do the task.\n- The user's own.\n"})
+    hardwon.Playbook.open().add("Do the task.")
+    cases = [{"input": f"Task {number}", "check": "true"} for number in range(6)]
+    hardwon.audit(cases, score="check", agent=f"cmd:cat AGENTS.md >> {tmp_path}/seen", sandbox="none")
+    assert (tmp_path / "seen").read_text() == "- The user's own.\n" * 12

@@ -71,6 +71,14 @@ def test_a_preset_works_in_a_copy(preset):
     )
 
 
+def test_an_agent_that_gives_up_is_charged_and_gets_no_key(tmp_path, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "k")
+    result = {"subtype": "error_max_turns", "usage": {"input_tokens": 9}, "total_cost_usd": 5}
+    write({"claude": f"#!/bin/sh\ntest -z $ANTHROPIC_API_KEY && echo '{json.dumps(result)}'"}, tmp_path)
+    report = hardwon.evaluate(CASES * 3, agent="claude-code", max_cost=1)
+    assert (report.n, report.score, report.usage.cost) == (1, 0, 5)
+
+
 def test_a_missing_program_is_named(monkeypatch):
     monkeypatch.setenv("PATH", "")
     with pytest.raises(hardwon.InputError, match="needs the program `codex`"):

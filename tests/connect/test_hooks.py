@@ -119,3 +119,18 @@ def test_a_finished_transcript_is_queued_unless_the_run_is_our_own(playbook, tmp
 def test_the_hook_never_fails(given):
     write({".hardwon/hardwon.db": "damaged" * 100})
     assert run("hook", "codex", stdin=given).stdout == ""
+
+
+def test_exported_lessons_do_not_crowd_out_the_others(playbook):
+    for number in range(20):
+        playbook.add(f"Run pytest {number}.")
+    run("playbook", "export", "CLAUDE.md")
+    playbook.add("When all else is done and the tree is clean, run it.")
+    assert told().count("\n- ") == 1
+
+
+def test_ones_own_install_leaves_the_teams_alone():
+    change("claude-code", shared=True)
+    assert change("claude-code") == []
+    with pytest.raises(hardwon.InputError, match="--shared"):
+        change("claude-code", undo=True)

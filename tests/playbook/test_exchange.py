@@ -177,3 +177,38 @@ def test_what_was_proven_elsewhere_is_accepted_here(playbook):
     take(playbook, "a.jsonl")
     assert playbook.lessons()[0].status == "accepted"
     assert '"proven"' in export(playbook, "a.jsonl").text
+
+
+@pytest.mark.parametrize("name", ["AGENTS.md", "team.jsonl"])
+def test_the_file_of_an_old_branch_undoes_nothing(playbook, name):
+    lesson = playbook.add("Use npm.")
+    export(playbook, name)
+    old = Path(name).read_text()
+    playbook.edit(lesson.id, "Use pnpm.")
+    playbook.add("Be brief.")
+    export(playbook, name)
+    Path(name).write_text(old)
+    assert (take(playbook, name), len(export(playbook, name).lessons)) == ([], 2)
+
+
+def test_a_line_keeps_its_lesson_when_it_is_put_back_or_added_to(playbook):
+    lesson, _ = playbook.add("Use pnpm."), playbook.add("Be brief.")
+    whole = export(playbook, "AGENTS.md").text
+    edit("AGENTS.md", "pnpm", "")
+    take(playbook, "AGENTS.md")
+    write({"AGENTS.md": whole.replace(f"{lesson.id} -->", f"{lesson.id} --> Never npm.")})
+    assert (take(playbook, "AGENTS.md"), playbook.get(lesson.id).live) == (
+        [("add", "Use pnpm. Never npm.")],
+        True,
+    )
+    edit("AGENTS.md", "- Be", "<<<<<<< HEAD\n- Be")
+    with pytest.raises(hardwon.InputError, match="merge conflict"):
+        take(playbook, "AGENTS.md")
+
+
+def test_a_persons_own_file_can_be_imported_again_and_is_not_repeated_in_the_block(playbook):
+    write({"AGENTS.md": "- Use npm.\n- Be brief.\n"})
+    take(playbook, "AGENTS.md")
+    edit("AGENTS.md", "npm", "pnpm")
+    assert take(playbook, "AGENTS.md") == [("add", "Use pnpm."), ("remove", "Use npm.")]
+    assert (export(playbook, "AGENTS.md").lessons, take(playbook, "AGENTS.md")) == ([], [])

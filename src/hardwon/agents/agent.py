@@ -24,6 +24,7 @@ class AgentFailed(Exception):
 
     steps: Json = ()
     """What it did before."""
+    usage: Usage | None = None
 
 
 class Agent(Protocol):

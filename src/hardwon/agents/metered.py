@@ -1,6 +1,8 @@
 """An agent's answer, within the run's budget."""
 
-from hardwon.agents.agent import Agent, Reply, Worker
+from collections.abc import Awaitable
+
+from hardwon.agents.agent import Agent, AgentFailed, Reply, Worker
 from hardwon.core.data import Input, as_text
 from hardwon.core.errors import InputError
 from hardwon.core.usage import Usage
@@ -15,16 +17,22 @@ async def metered_answer(run: Run, role: str, agent: Agent, input: Input, guidan
     run.budget.check()
     if agent.identity is None:  # A program that we cannot see into may keep a transcript.
         note_prompt(run.database, as_text(input))
-    return _charged(run, role, await agent.answer(input, guidance))
+    return await _charged(run, role, agent.answer(input, guidance))
 
 
 async def metered_work(run: Run, role: str, worker: Worker, brief: str, copy: Copy) -> Reply:
     run.budget.check()
     note_prompt(run.database, brief)
-    return _charged(run, role, await worker.work(brief, copy))
+    return await _charged(run, role, worker.work(brief, copy))
 
 
-def _charged(run: Run, role: str, reply: Reply) -> Reply:
+async def _charged(run: Run, role: str, replying: Awaitable[Reply]) -> Reply:
+    try:
+        reply = await replying
+    except AgentFailed as failure:
+        if failure.usage:
+            run.spend(role, failure.usage)
+        raise
     if isinstance(reply.usage, Usage):
         run.spend(role, reply.usage)
         run.budget.expect_reports()

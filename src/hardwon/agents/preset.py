@@ -30,5 +30,7 @@ class PresetAgent:
         if outcome.fault:
             raise Fault(f"The agent {self._spec} failed: {outcome.fault.rstrip('.')}.")
         if outcome.gave_up:
-            raise AgentFailed(f"The agent {outcome.gave_up}.")
+            failure = AgentFailed(f"The agent {outcome.gave_up}.")
+            failure.usage = outcome.usage if outcome.usage.tokens else None
+            raise failure
         return Reply(outcome.text.strip(), usage=outcome.usage)

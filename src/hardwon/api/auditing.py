@@ -1,6 +1,7 @@
 """`hardwon.audit`."""
 
 import os
+import re
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Unpack
@@ -151,5 +152,9 @@ class PreparedAudit:
 
 def _file(path: Path) -> FileSubject:
     file, root = UserFile.read(path.expanduser(), needed=True), Project.find().root
+    if imported := re.search(r"(?m)^@([\w./-]+\.md)\s*$", file.text):
+        raise InputError(
+            f"{path} imports {imported[1]}, and each arm holds one file. Audit that file instead."
+        )
     place = Path(os.path.normpath(file.path.absolute()))
     return FileSubject(str(place.relative_to(root)) if place.is_relative_to(root) else place.name, file.text)

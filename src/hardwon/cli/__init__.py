@@ -4,11 +4,12 @@ import sys
 
 
 def main() -> None:
-    arguments = sys.argv[1:]
-    if arguments[:1] == ["hook"] and len(arguments) == 2 and not arguments[1].startswith("-"):
+    command, agent, *flags = [*sys.argv[1:], "", ""][: max(2, len(sys.argv) - 1)]
+    plain = len(flags) % 2 == 0 and {*flags[::2]} <= {"--state", "--playbook", "--only"}
+    if command == "hook" and agent[:1].isalpha() and plain:
         from hardwon.cli.quick_hook import answer
 
-        answer(arguments[1], {})
+        answer(agent, {flag[2:]: value for flag, value in zip(flags[::2], flags[1::2], strict=True)})
     else:
         from hardwon.cli.commands import main as commands
 

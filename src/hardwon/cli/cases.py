@@ -52,12 +52,19 @@ def from_git(
     repository, state = Repository(settings.project.root), settings.state_folder(options["state"])
     if not settings.project.in_git or not repository.resolve("HEAD"):
         raise InputError(f"{repository.root} is no git repository with commits.")
+    if out and any(line and '"start": ' not in line for line in UserFile.read(out).text.split("\n")):
+        raise InputError(
+            f"{out} holds more than cases from history, and would be overwritten. Name another file."
+        )
     sandbox = Sandbox.choose(settings.get("sandbox", options["sandbox"]), options["mount"], [state])
+    paths = [Path(path).resolve() for path in options["paths"]]
     mining = Mining(
-        repository, check, setup, state, sandbox, settings.get("timeout", options["timeout"]) or 600
+        repository, check, setup, state, sandbox, settings.get("timeout", options["timeout"]) or 600, paths
     )
-    commits = repository.commits([str(Path(path).absolute()) for path in options["paths"]], options["since"])
+    commits = repository.commits(list(map(str, paths)), options["since"])
     cases, passed_over = asyncio.run(_collect(mining, commits, limit, out, printing=not as_json))
+    if out and not cases:
+        tell(f"Nothing was written to {out}.")
     if as_json:
         say_json({"n": len(cases), "path": out and str(out), "cases": cases, "skipped": passed_over})
     tell(f"Found {count(len(cases), 'case')} in {count(len(cases) + passed_over.total(), 'commit')}.")

@@ -11,7 +11,8 @@ from hardwon.core.text import printable
 from hardwon.playbook.exchange.markdown import item
 from hardwon.playbook.guidance import Guidance
 from hardwon.playbook.lesson import Lesson
-from hardwon.playbook.playbook import Playbook
+from hardwon.playbook.playbook import Playbook, shelf_of
+from hardwon.playbook.recall import recall
 from hardwon.state.inbox import queue_transcript
 from hardwon.state.project import Project
 
@@ -35,24 +36,26 @@ def respond(agent: str, event: dict[str, Json], options: dict[str, str]) -> dict
     given = playbook.state / "hooks/given" / digest(agent, event.get("session_id"), playbook.name)
     if name in _ENDINGS and event.get("transcript_path"):
         queue_transcript(playbook.state, str(Path(event["transcript_path"]).expanduser().absolute()))
-    if name == "SessionStart":
-        _forget(given, emptied=event.get("source") in ("clear", "compact"))
+    if name in ("SessionStart", "PreCompress"):
+        _forget(given, emptied=event.get("source") in ("clear", "compact") or name == "PreCompress")
     if name != CODING_AGENTS[agent].prompt_event:
         return None
-    if not (
-        lessons := _news(playbook.recall(event["prompt"]), agent, given if event.get("session_id") else None)
-    ):
+    if not (lessons := _news(playbook, event["prompt"], agent, given if event.get("session_id") else None)):
         return None
     context = printable(f"{_INTRODUCTION}\n{Guidance(lessons)}")
     return {"hookSpecificOutput": {"hookEventName": name, "additionalContext": context}}
 
 
-def _news(recalled: Guidance, agent: str, given: Path | None) -> tuple[Lesson, ...]:
-    """An edited lesson is news again."""
-    if not recalled:
-        return ()
+def _news(playbook: Playbook, prompt: str, agent: str, given: Path | None) -> tuple[Lesson, ...]:
+    """An edited lesson is news again. Exported ones take no place, and those given before do."""
     exported, known = _guidance_read_by(agent), given.read_text() if given and given.exists() else ""
-    marks = {f"{one.id}/{one.key}\n": one for one in recalled.lessons if item(one) not in exported}
+    recalled = recall(
+        shelf_of(playbook),
+        prompt,
+        unless=lambda lesson: item(lesson) in exported,
+        spare=exported.count("<!-- L"),
+    )
+    marks = {f"{one.id}/{one.key}\n": one for one in recalled.lessons}
     news = {mark: lesson for mark, lesson in marks.items() if mark not in known}
     if given and news:
         given.parent.mkdir(parents=True, exist_ok=True)

@@ -58,6 +58,8 @@ class Installation:
 
     def installing(self, flags: Sequence[str]) -> list[Edit]:
         """`flags` are passed on to the hook."""
+        if not self.shared and self._team_has_it:
+            return []
         settings, kind = self._settings(), CODING_AGENTS[self.agent]
         script = Path(sys.executable).with_name("hardwon")
         own = shlex.quote(str(script)) if script.exists() else f"{shlex.quote(sys.executable)} -P -m hardwon"
@@ -70,7 +72,7 @@ class Installation:
         private = [] if self.shared else [path for path in (settings, self._skill) if path != self._user_wide]
         edits = [
             self._with_hooks(
-                settings, dict.fromkeys(("SessionStart", kind.prompt_event, kind.end_event), group)
+                settings, dict.fromkeys((*kind.reset_events, kind.prompt_event, kind.end_event), group)
             )
         ]
         if self.shared or not self._tracked(self._skill):
@@ -80,6 +82,8 @@ class Installation:
         return _real([*edits, *self._excluding(private)])
 
     def uninstalling(self) -> list[Edit]:
+        if not self.shared and self._team_has_it:
+            raise InputError("The hooks are in the team's settings. Take them out with --shared.")
         team = self.project.root / CODING_AGENTS[self.agent].settings
         places = (
             [team] if self.shared else [path for path in self._private_settings if not self._tracked(path)]
@@ -88,6 +92,10 @@ class Installation:
         if self.shared or not self._tracked(self._skill):
             edits.append(Edit(UserFile.read(self._skill), ""))
         return _real([*edits, *self._excluding([])])
+
+    @property
+    def _team_has_it(self) -> bool:
+        return '"hardwon hook ' in UserFile.read(self.project.root / CODING_AGENTS[self.agent].settings).text
 
     @property
     def _skill(self) -> Path:

@@ -15,6 +15,7 @@ class CodingAgent(NamedTuple):
     end_event: str
     second: int
     """In the unit of its timeouts."""
+    reset_events: tuple[str, ...] = ("SessionStart",)
 
 
 CODING_AGENTS = {
@@ -33,7 +34,14 @@ CODING_AGENTS = {
         1,
     ),
     "gemini-cli": CodingAgent(
-        ("GEMINI.md",), ".gemini/skills", ".gemini/settings.json", None, "BeforeAgent", "AfterAgent", 1000
+        ("GEMINI.md",),
+        ".gemini/skills",
+        ".gemini/settings.json",
+        None,
+        "BeforeAgent",
+        "AfterAgent",
+        1000,
+        ("SessionStart", "PreCompress"),
     ),
 }
 

@@ -101,8 +101,10 @@ class Runner:
             answer, scored = await bench.answer(case, attempt.guidance)
             return answer
 
+        # An agent that works in a project also gets what the other columns say of that.
+        seen = attempt.seen if bench.agent_identity else [attempt.seen, dict(case.extra)]
         try:
-            answer = await _once(self._run, bench.agent_identity, attempt.seen, answering, self.reusing)
+            answer = await _once(self._run, bench.agent_identity, seen, answering, self.reusing)
         except Fault as fault:
             raise Fault(f'{fault} The case was "{one_line(mask(as_text(case.input)), 60)}".') from fault
         if error := answer["error"]:

@@ -55,6 +55,8 @@ _NEEDS_THE_USER = re.compile(
 )
 _LIMIT_AS_AN_ANSWER = re.compile(r"Claude AI usage limit reached\|\d+|You['’]ve hit your [\w -]*limit ·.*")
 _GEMINI_TURN_LIMIT = 53
+# Claude Code refuses to start inside itself, where our skill calls us. A key would displace the login.
+_WITHHELD = ("CLAUDECODE", "ANTHROPIC_API_KEY", "CODEX_API_KEY")
 
 
 @dataclass(frozen=True)
@@ -95,8 +97,7 @@ async def run_preset(
         modes.get(mode, ""),
         "-" * (name == "codex"),
     ]
-    # Claude Code refuses to start inside itself, which is where our skill calls us from.
-    variables = {key: value for key, value in (env or os.environ).items() if key != "CLAUDECODE"}
+    variables = {key: value for key, value in (env or os.environ).items() if key not in _WITHHELD}
     with tempfile.TemporaryDirectory(prefix="hardwon-", ignore_cleanup_errors=True) as empty:
         if (name, mode) == ("gemini-cli", "model"):
             Path(empty, ".gemini").mkdir()

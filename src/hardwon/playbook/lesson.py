@@ -120,3 +120,7 @@ def checked_text(text: object, what: str, limit: int = MAX_TACTIC) -> str:
     if well_formed(text) != text:
         raise InputError(f"The {what} holds half a character (a cut emoji, or bytes that are not UTF-8).")
     return mask(text.strip())
+
+
+def without_counts(lesson: Lesson | None) -> Lesson | None:
+    return lesson and replace(lesson, helpful=0, harmful=0)

@@ -1,6 +1,6 @@
 """Choosing the lessons for one input, within a hard token budget."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from hardwon.core.data import Input, words_of
@@ -18,11 +18,19 @@ _SMALLEST_LESSON = 5
 _FENCE_TOKENS = estimate_tokens(fenced(["-"]))
 
 
-def recall(shelf: Shelf, query: Input, tokens: int | None = None) -> Guidance:
+def recall(
+    shelf: Shelf,
+    query: Input,
+    tokens: int | None = None,
+    *,
+    unless: Callable[[Lesson], bool] = lambda _: False,
+    spare: int = 0,
+) -> Guidance:
     """General lessons take up to half of the budget, and the best matches take the rest.
 
     Worked examples and lessons learned from cases fill any places left. Even an unrelated example shows
     the form of an answer, and a lesson for this very job may apply without sharing a word.
+    `unless` holds for up to `spare` lessons, which are left out.
     """
     if tokens is not None and tokens < 0:
         raise InputError(f"A token budget cannot be negative, and {tokens} is.")
@@ -30,13 +38,13 @@ def recall(shelf: Shelf, query: Input, tokens: int | None = None) -> Guidance:
     most = min(max(budget, 0) // _SMALLEST_LESSON, 10**6)
     places = DEFAULT_PLACES if tokens is None else most
     with shelf.database.reading():
-        always = shelf.general(most)
+        always = [lesson for lesson in shelf.general(most + spare) if not unless(lesson)]
         general, used = _fitting(always, budget // 2, most)
         # Twice as many as there are places, because some will not fit.
-        wanted = len(general) + 2 * places
+        wanted = len(general) + 2 * places + spare
         candidates = [*shelf.search(words_of(query), wanted), *always, *shelf.fillers(wanted)]
     taken = {lesson.id for lesson in general}
-    others = {lesson.id: lesson for lesson in candidates if lesson.id not in taken}
+    others = {lesson.id: lesson for lesson in candidates if lesson.id not in taken and not unless(lesson)}
     return Guidance(general, _fitting(others.values(), budget - used, places)[0])
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from hardwon.core.errors import InputError
-from hardwon.playbook.lesson import Delta, Lesson
+from hardwon.playbook.lesson import Delta, Lesson, without_counts
 from hardwon.playbook.shelf import Shelf
 from hardwon.state.database import now
 
@@ -90,4 +90,4 @@ def _as_agents_see(lesson: Lesson | None) -> Lesson | None:
 
 def _present(lesson: Lesson | None) -> Lesson | None:
     """What matters in comparing two states of a lesson."""
-    return None if lesson is None or lesson.status == "retired" else replace(lesson, helpful=0, harmful=0)
+    return None if lesson is None or lesson.status == "retired" else without_counts(lesson)

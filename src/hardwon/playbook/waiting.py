@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, replace
 
 from hardwon.core.data import Json
-from hardwon.playbook.lesson import Delta
+from hardwon.playbook.lesson import Delta, without_counts
 from hardwon.playbook.shelf import Shelf
 
 
@@ -53,4 +53,4 @@ class WaitingDrafts:
         stored = self._shelf.get(delta.id)
         if delta.op == "add":
             return stored is not None and stored.status == "proposed"
-        return stored == delta.before
+        return without_counts(stored) == without_counts(delta.before)

@@ -47,6 +47,7 @@ class Run:
             earlier.id if earlier else f"{time.strftime('%Y%m%d', time.gmtime())}-{secrets.token_hex(5)}"
         )
         self.database = database
+        self.playbook = request.playbook
         self.journal = Journal(database, self.id, request.playbook, reuse=request.reuse)
         spent = History(database).usage(self.id) if earlier else NOTHING
         self.budget = Budget(request.limits, self.emit, spent, earlier.seconds if earlier else 0.0)

@@ -11,6 +11,10 @@ from hardwon.core.errors import Fault, InputError
 from hardwon.sandbox.change import Change, File, Mode
 from hardwon.sandbox.git import git, names_in
 
+_DATE = re.compile(
+    r"\d{4}-\d\d-\d\d(?:[T ][\d:+Z-]+)?|yesterday|(?:\d+|last)[ .](?:hour|day|week|month|year)s?(?:[ .]ago)?"
+)
+
 
 @dataclass(frozen=True)
 class Commit:
@@ -26,6 +30,10 @@ class Repository:
     def commits(self, paths: list[str], since: str | None) -> list[Commit]:
         """The newest first, without merges. `since` is a revision or a date."""
         start = since and self.resolve(since)
+        if since and not start and not _DATE.fullmatch(since):
+            raise InputError(
+                f"--since {since!r} is no revision, and no date such as 2026-01-31 or '3 months ago'."
+            )
         limits = [f"{start}..HEAD"] if start else ["HEAD", *([f"--since={since}"] if since else [])]
         log = self._git(
             "log", "-z", "--no-merges", "--no-show-signature", "--format=%H %P%n%B", *limits, "--", *paths

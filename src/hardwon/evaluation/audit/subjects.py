@@ -8,7 +8,7 @@ from hardwon.core.masking import mask
 from hardwon.evaluation.coding.guidance_files import FileGuidance
 from hardwon.evaluation.runner import Recall
 from hardwon.playbook.draft import Draft
-from hardwon.playbook.exchange.markdown import passages
+from hardwon.playbook.exchange.markdown import passages, without
 from hardwon.playbook.lesson import Delta, Lesson
 
 
@@ -40,12 +40,11 @@ class FileSubject:
         self._path, self._lines = path, text.split("\n")
         self._passages = {f"{path}:{one.first + 1}": one for one in passages(self._lines)}
         self.lessons: Sequence[Lesson] = [
-            Lesson(id, mask(one.text.removeprefix("- ")), one.section, "accepted", always=True)
+            Lesson(id, mask(one.tactic), one.section, "accepted", always=True)
             for id, one in self._passages.items()
         ]
 
     def with_turned(self, ids: Collection[str]) -> Recall:
-        gone = {line for id in ids for line in range(self._passages[id].first, self._passages[id].last + 1)}
-        text = "\n".join(line for number, line in enumerate(self._lines) if number not in gone)
+        text = without(self._lines, (self._passages[id] for id in ids))
         guidance = FileGuidance(tuple(one for one in self.lessons if one.id not in ids), (), self._path, text)
         return lambda _: guidance

@@ -15,6 +15,7 @@ from hardwon.evaluation.coding.guidance_files import FileGuidance, adjusted
 from hardwon.evaluation.coding.task import CodingTask
 from hardwon.models.client import ModelClient
 from hardwon.playbook.guidance import Guidance
+from hardwon.playbook.shelf import Shelf
 from hardwon.runs.run import Run
 from hardwon.sandbox.cell import Sandbox
 from hardwon.sandbox.change import Change
@@ -43,6 +44,7 @@ class CodingBench:
         self.run = run
         self._agent, self._models, self._instructions = agent, models, instructions
         self._outside = None if agent is None else outside_worker(agent, timeout)
+        self._lessons = {lesson.key for lesson in Shelf.find(run.database, run.playbook).all()}
         self._settings = run.database.folder, sandbox, timeout
 
     async def answer(self, case: Case, guidance: Guidance) -> tuple[Outcome, Outcome | None]:
@@ -50,7 +52,7 @@ class CodingBench:
         task, outside = CodingTask.of(case), self._outside
         told = Guidance() if outside and isinstance(guidance, FileGuidance) else guidance
         brief = "\n\n".join(filter(None, [self._instructions, with_lessons(case.input, told)]))
-        adjust = partial(adjusted, guidance, self._agent, outside is not None)
+        adjust = partial(adjusted, guidance, self._agent, self._lessons)
         async with task.opened(*self._settings, adjust) as (copies, check):
             protection = Protection(copies.original, task.check, as_text(case.input))
             worker: Worker = outside or Editor(

@@ -46,9 +46,7 @@ async def prepared(repository: Repository, commit: str, setup: str, timeout: flo
             folder.mkdir()
             git(folder, "init", "--quiet", "--template=")
             own = repository.check_out(commit, folder)
-            finished = await run_command(
-                setup, timeout=timeout, cwd=folder, env=without_git_variables(os.environ)
-            )
+            finished = await run_command(setup, timeout=timeout, cwd=folder, env=_outside_any_environment())
             require_runnable(setup, finished)
             if finished.problem:
                 raise SetupFailed(f"The setup `{mask(setup)}` {finished.problem}.")
@@ -57,6 +55,17 @@ async def prepared(repository: Repository, commit: str, setup: str, timeout: flo
                     remove(folder / name)
             (home / ".done").touch()
     return folder
+
+
+def _outside_any_environment() -> dict[str, str]:
+    """A bare `pip install -e .` would point the user's active environment at our folder."""
+    variables = without_git_variables(os.environ) | {"PIP_REQUIRE_VIRTUALENV": "1"}
+    variables.pop("CONDA_PREFIX", None)
+    variables.pop("VIRTUAL_ENV", None)
+    folders = [
+        one for one in variables.get("PATH", "").split(os.pathsep) if not Path(one, "../pyvenv.cfg").exists()
+    ]
+    return variables | {"PATH": os.pathsep.join(folders)}
 
 
 def _taken(descriptor: int) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from hardwon.core.coding_agents import CODING_AGENTS, GUIDANCE_FILES
-from hardwon.playbook.exchange.markdown import END, block_in
+from hardwon.playbook.exchange.markdown import outside_the_block, passages, without
 from hardwon.playbook.guidance import Guidance
 from hardwon.sandbox.change import Change, File
 
@@ -20,22 +20,22 @@ class FileGuidance(Guidance):
 
 
 def adjusted(
-    guidance: Guidance, agent: object, reads_files: bool, folder: Path, names: Collection[str]
+    guidance: Guidance, agent: object, lessons: Collection[str], folder: Path, names: Collection[str]
 ) -> Change:
-    """An audited file stands alone. Otherwise only exported lessons go, since the prompt has its own."""
+    """An audited file stands alone. Otherwise what the playbook holds goes, since the prompt has the arm's.
+
+    `agent` is None for the built-in editor, and `lessons` are the keys of the playbook's.
+    """
     files: dict[str, File | None] = {}
     for name in names:
         is_guidance = PurePosixPath(name).name in GUIDANCE_FILES or name.startswith(".claude/rules/")
         if isinstance(guidance, FileGuidance) and (is_guidance or name == guidance.path):
             files[name] = None
-        elif name.endswith(".md") and (file := File.read(folder / name)) and END.encode() in file.content:
-            text = os.fsdecode(file.content)
-            start, end = (block_in(text, name) if is_guidance or name.endswith("SKILL.md") else None) or (
-                0,
-                0,
-            )
-            files[name] = File(os.fsencode(text[:start] + text[end:]), file.mode)
-    if isinstance(guidance, FileGuidance) and guidance and reads_files:
+        elif (is_guidance or name.endswith("SKILL.md")) and (file := File.read(folder / name)):
+            lines = outside_the_block(os.fsdecode(file.content), name).split("\n")
+            kept = without(lines, (one for one in passages(lines) if one.key in lessons))
+            files[name] = File(os.fsencode(kept), file.mode)
+    if isinstance(guidance, FileGuidance) and guidance and agent is not None:
         kind = CODING_AGENTS.get(str(agent).partition(":")[0])
         name = kind.guidance[0] if kind and guidance.path not in kind.guidance else guidance.path
         files[name] = File(guidance.text.encode(errors="surrogateescape"))

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -50,7 +50,7 @@ class Examined:
     output: str = ""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Mining:
     repository: Repository
     check: str
@@ -58,6 +58,9 @@ class Mining:
     state: Path | None
     sandbox: Sandbox
     timeout: float
+    paths: Sequence[Path] = ()
+    """If given, `{tests}` prefers the test files under them."""
+    _has_run: bool = False
 
     async def through(self, commits: list[Commit]) -> AsyncIterator[Examined]:
         for commit in commits:
@@ -77,6 +80,10 @@ class Mining:
             return Examined(commit, None, f"it changes over {MOST_FILES} files, or has no message")
         files = self.repository.files_of(commit.id, changed).files
         runnable = [name for name in tests if files[name] and name.endswith(_CODE) and _RUNNABLE.search(name)]
+        root = self.repository.root
+        runnable = [
+            name for name in runnable if any(map((root / name).is_relative_to, self.paths))
+        ] or runnable
         if "{tests}" in self.check and not runnable:
             return Examined(commit, None, "it changes no file that {tests} could name")
         named = shlex.join(f"./{name}" if name.startswith("-") else name for name in runnable)
@@ -96,10 +103,11 @@ class Mining:
             check.expect(0)
             with check.copy(Change({**solution.files, **hidden})) as copy:
                 after = await check.on(copy)
-            if after.not_runnable and not self.setup:
+            if after.not_runnable and not self.setup and not self._has_run:
                 raise InputError(
                     f"The check cannot run: {after.last_line}. Check the command, or give --setup."
                 )
+            self._has_run = True
             if not after.green:
                 return Examined(commit, None, "its tests fail after it", after.output)
             check.expect(passing := after.tests.ran if after.tests else 0)

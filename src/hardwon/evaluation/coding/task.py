@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import AsyncIterator, Callable, Collection
 from pathlib import Path
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, ValidationError
 
 from hardwon.core.data import Json, as_text
 from hardwon.core.errors import InputError
@@ -33,7 +33,7 @@ class CodingTask(BaseModel):
     setup: str | None = None
     files: dict[str, Json] = {}
     """Laid over the start."""
-    dir: str = Field(default=".", pattern=r"^(\.|[^/.][^\x00]*)$")
+    dir: str = "."
     """Where commands run."""
 
     @classmethod
@@ -51,6 +51,8 @@ class CodingTask(BaseModel):
             raise InputError(
                 f'The case "{one_line(as_text(case.input), 60)}" cannot be run: {why}.'
             ) from None
+        if task.setup and not task.start:
+            raise InputError("A case's `setup` installs the dependencies of a commit, so it needs a `start`.")
         return task
 
     def hidden_tests(self) -> Change:

@@ -5,14 +5,14 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hardwon.core.errors import InputError
 from hardwon.core.text import count, estimate_tokens
 from hardwon.playbook.exchange import ace, jsonl, markdown
 from hardwon.playbook.exchange.entry import Entry
-from hardwon.playbook.exchange.merge import Merge, base_of, keep_base
+from hardwon.playbook.exchange.merge import Merge, Source
 from hardwon.playbook.lesson import Delta, Lesson
 from hardwon.playbook.shelf import Shelf
 from hardwon.playbook.versions import Versions
@@ -49,13 +49,10 @@ def export_lessons(
     file = UserFile.read(_skill_file(path) if format == "skill" else path) if path else UserFile(Path(), "")
     name, source = str(file.path), os.path.realpath(file.path)
     with shelf.database.writing():
-        if not force:
-            there = _entries(format, file.text, name, only_block=True)
-            if (
-                waiting := Merge(shelf, base_of(shelf, source), name)
-                .of(there, absent_is_removed=_is_whole(format, file.text))
-                .lessons
-            ):
+        known = Source.of(shelf, source)
+        if not force and not known.is_stale(there := _entries(format, file.text, name, only_block=True)):
+            merge = Merge(shelf, known.base, name).of(there, absent_is_removed=_is_whole(format, file.text))
+            if waiting := merge.lessons:
                 raise InputError(
                     f"{name} has changes to {count(len(waiting), 'lesson')} that the playbook lacks. "
                     "Take them in with `hardwon playbook import` first, or overwrite them with --force."
@@ -71,11 +68,14 @@ def export_lessons(
         elif format == "ace":
             text = ace.text_of(chosen := live)
         else:
+            own = markdown.passages(markdown.outside_the_block(file.text, name).split("\n"))
+            said = {passage.key for passage in own}
+            live = [lesson for lesson in live if lesson.key not in said]
             text = markdown.block(chosen := _that_fit(live, max_bytes, examples), examples)
         if path:
             file.write(_whole(format, file, text))
             written = _entries(format, text, name, only_block=True)
-            keep_base(shelf, source, {one.name: (one.name, one.mark) for one in written})
+            known.after_export(written).keep(shelf, source)
     ids = dict.fromkeys(lesson.id for lesson in chosen)
     left_out = [lesson.id for lesson in live if lesson.id not in ids]
     return Exported(name if path else None, format, list(ids), left_out, estimate_tokens(text), text)
@@ -86,15 +86,17 @@ def import_lessons(shelf: Shelf, path: Path, *, dry_run: bool = False) -> list[D
     format, source = _format_by_content(file), os.path.realpath(file.path)
     entries = _entries(format, file.text, str(file.path), only_block=False)
     with shelf.database.writing():
-        merge = Merge(shelf, base_of(shelf, source), file.path.name).of(
-            entries, absent_is_removed=_is_whole(format, file.text)
-        )
+        if (known := Source.of(shelf, source)).is_stale(entries):
+            return []
+        never_had_a_block = all(name != id for name, (id, _) in known.base.items())
+        whole = _is_whole(format, file.text) or (bool(entries) and never_had_a_block)
+        merge = Merge(shelf, known.base, file.path.name).of(entries, absent_is_removed=whole)
         if not entries and not merge.before:
             raise InputError(f"{file.path} holds no lesson.")
         deltas = [Delta(shelf.get(lesson.id), lesson) for lesson in merge.lessons.values()]
         if not dry_run:
             Versions(shelf).commit(merge.lessons.values(), f"import {file.path.name}")
-            keep_base(shelf, source, merge.base)
+            replace(known, base=merge.base).keep(shelf, source)
     return deltas
 
 

@@ -25,8 +25,11 @@ def text_of(lessons: Sequence[Lesson], before: str, name: str) -> str:
         old = earlier.get(lesson.id)
         order += old is None
         row = {"format": FORMAT, **lesson.to_json(), "order": old.get("order", 0) if old else order}
-        same = old and _entry(old).fields == _entry(row).fields
-        rows.append(row | {"status": "proven"} if old and same and old.get("status") == "proven" else row)
+        if old and _entry(old).fields == _entry(row).fields:  # Counts and proof are whoever's has more.
+            counts = [name for name in ("helpful", "harmful") if isinstance(old.get(name), int)]
+            row |= {name: max(old[name], row[name]) for name in counts}
+            row |= {"status": "proven"} if old.get("status") == "proven" else {}
+        rows.append(row)
     return "".join(f"{_line(row)}\n" for row in sorted(rows, key=lambda row: str(row["id"])))
 
 

@@ -1,7 +1,7 @@
 """Lessons as a Markdown list, in a marked block of a file that is otherwise the user's."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from hardwon.core.data import as_text
@@ -17,7 +17,8 @@ _UNSEEN = "\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069"
 _ALWAYS = rf"[{_UNSEEN}]|&(?=#\d+;|lt;)|<(?=!--)"
 # Tags, links and images, the `@path` with which an agent imports a file, and what would start a block.
 _OUTSIDE_CODE = re.compile(rf"{_ALWAYS}|<(?=[A-Za-z/!?])|(?<=\])[(:]|(?<!\S)@|\A(?:[#>]|`(?=``)|~(?=~~))")
-_ID = re.compile(r"\s*<!-- (\S+) -->\s*\Z")
+_ID = re.compile(r"[ \t]*<!-- (L\w+) -->")
+_CONFLICT = re.compile(r"(?m)^(?:<{7}|>{7}) ")
 _ITEM = re.compile(r"(?:[-*+]|\d{1,9}[.)])[ \t]+")
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})")
 _EXAMPLE = "  - Example: "
@@ -80,6 +81,16 @@ class Passage:
     """Its lines, from 0."""
     text: str
 
+    @property
+    def tactic(self) -> str:
+        said = "\n".join(line for line in _ID.sub("", self.text).split("\n") if not line.startswith(_EXAMPLE))
+        marker = _ITEM.match(said)
+        return plain(re.sub(r"\n {1,2}", "\n", said[marker.end() if marker else 0 :])).strip()
+
+    @property
+    def key(self) -> str:
+        return Lesson("", self.tactic).key
+
 
 def passages(lines: Sequence[str]) -> Iterator[Passage]:
     section, first, last, fence, ended = "general", -1, -1, "", True
@@ -109,16 +120,25 @@ def passages(lines: Sequence[str]) -> Iterator[Passage]:
     yield from passage()
 
 
+def without(lines: Sequence[str], unwanted: Iterable[Passage]) -> str:
+    gone = {number for one in unwanted for number in range(one.first, one.last + 1)}
+    return "\n".join(line for number, line in enumerate(lines) if number not in gone)
+
+
+def outside_the_block(text: str, name: str) -> str:
+    start, end = block_in(text, name) or (0, 0)
+    return text[:start] + text[end:]
+
+
 def entries(text: str, name: str, *, only_block: bool) -> list[Entry]:
     """Those of the marked block. A file that has none is all lessons, unless `only_block`."""
     start, end = block_in(text, name) or (0, 0 if only_block else len(text))
+    if conflict := _CONFLICT.search(text, start, end):
+        line = text.count("\n", 0, conflict.start()) + 1
+        raise InputError(f"{name}, line {line}, is a marker of a merge conflict. Resolve that first.")
     found, above = [], text.count("\n", 0, start)
     for one in passages(text[start:end].split("\n")):
-        said = "\n".join(line for line in one.text.split("\n") if not line.startswith(_EXAMPLE))
-        marker, known = _ITEM.match(said), _ID.search(said)
-        tactic = re.sub(
-            r"\n {1,2}", "\n", said[marker.end() if marker else 0 : known.start() if known else None]
-        )
-        fields = {"tactic": plain(tactic).strip(), "section": plain(one.section)[:100]}
+        known = _ID.search(one.text)
+        fields = {"tactic": one.tactic, "section": plain(one.section)[:100]}
         found += [Entry(known and known[1], fields, line=above + one.first + 1)] if fields["tactic"] else []
     return found

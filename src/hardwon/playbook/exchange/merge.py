@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from hardwon.core.data import Json
+from hardwon.core.data import Json, digest
 from hardwon.core.errors import InputError
 from hardwon.core.masking import mask_data
 from hardwon.playbook.exchange.entry import Entry
@@ -19,18 +19,36 @@ Base = dict[str, tuple[str, dict[str, str]]]
 """By an entry's name: the id of its lesson here, and its mark."""
 
 _OUR_ID = re.compile(r"L[0-9a-f]{12}")
+_MOST_SUPERSEDED = 200
 _KINDS = {"always": bool, "helpful": int, "harmful": int, "provenance": dict}
 
 
-def base_of(shelf: Shelf, source: str) -> Base:
-    query = "SELECT body FROM exchanged WHERE playbook = ? AND source = ?"
-    return dict(json.loads(shelf.database.value(query, shelf.number, source) or "{}"))
+@dataclass(frozen=True)
+class Source:
+    """What is remembered of one file."""
 
+    base: Base
+    superseded: list[str]
+    """Hashes of what it held before an export replaced that. A branch or a stash may bring one back."""
 
-def keep_base(shelf: Shelf, source: str, base: Base) -> None:
-    shelf.database.write(
-        "INSERT OR REPLACE INTO exchanged VALUES (?, ?, ?)", shelf.number, source, json.dumps(base)
-    )
+    @classmethod
+    def of(cls, shelf: Shelf, path: str) -> "Source":
+        body = shelf.database.value(
+            "SELECT body FROM exchanged WHERE playbook = ? AND source = ?", shelf.number, path
+        )
+        return cls(**json.loads(body)) if body else cls({}, [])
+
+    def keep(self, shelf: Shelf, path: str) -> None:
+        row = shelf.number, path, json.dumps(vars(self))
+        shelf.database.write("INSERT OR REPLACE INTO exchanged VALUES (?, ?, ?)", *row)
+
+    def is_stale(self, entries: Sequence[Entry]) -> bool:
+        return digest({entry.name: entry.mark for entry in entries}) in self.superseded
+
+    def after_export(self, entries: Sequence[Entry]) -> "Source":
+        was = digest({name: mark for name, (_, mark) in self.base.items()})
+        superseded = list(dict.fromkeys([*self.superseded, was] if self.base else self.superseded))
+        return Source({one.name: (one.name, one.mark) for one in entries}, superseded[-_MOST_SUPERSEDED:])
 
 
 @dataclass
@@ -78,6 +96,8 @@ class Merge:
             edits = {name: fresh[name] for name in theirs if _differs(ours, name, fresh[name])}
             if edits:
                 self._put(replace(replace(ours, status="accepted") if ours.live else ours, **edits))
+        if self.before and was is None and "status" not in entry.fields and not ours.live:
+            self._put(replace(self.lessons.get(ours.id, ours), status="accepted"))  # A person wrote it in.
         self.base[entry.name] = ours.id, entry.mark
 
     def _new(self, entry: Entry, fresh: dict[str, Json]) -> Lesson:
