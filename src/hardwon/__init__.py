@@ -48,6 +48,7 @@ if TYPE_CHECKING:
     from hardwon.playbook.lesson import Lesson as Lesson
     from hardwon.playbook.playbook import Playbook as Playbook
     from hardwon.runs.events import Event as Event
+    from hardwon.runs.recorder import Recorder as Recorder
 
 _HOMES = {
     "agents.agent": ["Reply"],
@@ -75,6 +76,7 @@ _HOMES = {
     "playbook.lesson": ["Example", "Lesson"],
     "playbook.playbook": ["Playbook"],
     "runs.events": ["Event"],
+    "runs.recorder": ["Recorder"],
 }
 
 if not TYPE_CHECKING:  # Hidden, so that type checkers still catch a misspelt name.

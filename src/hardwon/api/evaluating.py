@@ -1,5 +1,6 @@
 """`hardwon.evaluate`."""
 
+import os
 from dataclasses import asdict
 from typing import Unpack
 
@@ -15,15 +16,20 @@ from hardwon.evaluation.runner import Recall
 from hardwon.playbook.draft import live_draft
 from hardwon.playbook.guidance import Guidance
 from hardwon.playbook.memory import Memory
-from hardwon.playbook.playbook import shelf_of
+from hardwon.playbook.playbook import Playbook, shelf_of
 from hardwon.runs.events import Caution
 
 
 async def aevaluate(
-    cases: Cases, *, split: Split | None = None, lessons: bool = True, **options: Unpack[CaseOptions]
+    cases: Cases,
+    *,
+    split: Split | None = None,
+    lessons: bool = True,
+    snapshot: str | os.PathLike[str] | None = None,
+    **options: Unpack[CaseOptions],
 ) -> EvalReport:
     """Score an agent on `cases`, or on one split of them. With `lessons=False` it gets no guidance."""
-    return await PreparedEval(cases, options, split=split, lessons=lessons).run()
+    return await PreparedEval(cases, options, split=split, lessons=lessons, snapshot=snapshot).run()
 
 
 evaluate = blocking(aevaluate)
@@ -32,7 +38,15 @@ evaluate = blocking(aevaluate)
 class PreparedEval:
     """Everything is read and checked, and nothing is spent or stored yet."""
 
-    def __init__(self, source: Cases, options: CaseOptions, *, split: Split | None, lessons: bool) -> None:
+    def __init__(
+        self,
+        source: Cases,
+        options: CaseOptions,
+        *,
+        split: Split | None,
+        lessons: bool,
+        snapshot: str | os.PathLike[str] | None = None,
+    ) -> None:
         require_known(options, CaseOptions)
         session = self._session = Session("eval", options)
         self._cases = cases_from(source, options)
@@ -43,9 +57,15 @@ class PreparedEval:
                 sizes = ", ".join(f"{number} {name}" for name, number in splits.sizes.items())
                 raise InputError(f"No case is in the split {split!r}. The splits hold: {sizes}.")
             self._cases = getattr(splits, split)
+        if snapshot and not lessons:
+            raise InputError("Give --snapshot or --no-playbook, not both.")
+        tested = Playbook.load(snapshot) if snapshot else session.playbook
+        self._hash = tested.snapshot and tested.snapshot.hash
+        if tested.snapshot and options.get("instructions") is None:
+            session.setup.keep("instructions", tested.snapshot.instructions)
         self._trial = Trial(session, self._cases, Answering(session, source))
         # A copy, so that every case meets the same version whatever other processes do meanwhile.
-        self._live = live_draft(shelf_of(session.playbook)) if lessons else None
+        self._live = live_draft(shelf_of(tested)) if lessons else None
 
     @property
     def outlook(self) -> Outlook:
@@ -60,7 +80,7 @@ class PreparedEval:
 
     async def run(self) -> EvalReport:
         live, trial = self._live, self._trial
-        inputs = {**trial.inputs, "the playbook": None if live is None else live.base.version}
+        inputs = {**trial.inputs, "the playbook": None if live is None else self._hash or live.base.version}
         async with self._session.open(inputs, self.outlook) as (run, models):
             seen = sum(case.key in self._learned_from for case in self._cases)
             if seen and live is not None and live.base.lessons:

@@ -15,6 +15,7 @@ from hardwon.core.data import Json, digest
 from hardwon.core.errors import InputError
 from hardwon.core.gate import smallest_gain
 from hardwon.core.masking import mask, mask_data
+from hardwon.core.redaction import redacted
 from hardwon.core.text import count
 from hardwon.evaluation.cases.splits import split_cases, units
 from hardwon.loops.evolve.archive import Search
@@ -141,7 +142,9 @@ class PreparedEvolve:
             fingerprint={name: digest(value) for name, value in fingerprint.items()},
             run="",
             instructions=mask(session.setup.instructions),
-            example=mask_data({"input": example.input, "expected": example.expected}),
+            example=mask_data(
+                redacted({"input": example.input, "expected": example.expected}, session.setup.redact)
+            ),
             metric=self._metric,
         )
         async with session.open(inputs, self.outlook) as (run, models):
@@ -158,7 +161,13 @@ class PreparedEvolve:
                     self._metric,
                 )
                 if trial
-                else OutsideEvaluator(run, self._evaluator or "", session.timeout, session.setup.instructions)
+                else OutsideEvaluator(
+                    run,
+                    self._evaluator or "",
+                    session.timeout,
+                    session.setup.instructions,
+                    session.setup.redact,
+                )
             )
             memory = Memory(Shelf.create(session.database, session.playbook.name), run.id)
             home = run.database.folder / FOLDER / self._start.design.name

@@ -1,8 +1,10 @@
 """`hardwon.learn`."""
 
+import os
 from dataclasses import asdict
 from typing import Literal, Unpack
 
+from hardwon.api.method import prompts_for, settle_recall
 from hardwon.api.options import CaseOptions, Cases, cases_from, require_known
 from hardwon.api.session import Outlook, Session, blocking
 from hardwon.api.studying import Material, PreparedStudy
@@ -14,8 +16,7 @@ from hardwon.loops.learn.method import Method
 from hardwon.loops.learn.plan import make_plan
 from hardwon.loops.learn.report import LearnReport
 from hardwon.loops.learn.teacher import ROLES
-from hardwon.models.prompts import load_prompt
-from hardwon.playbook.draft import live_draft
+from hardwon.models.prompts import replacing
 from hardwon.playbook.memory import Memory
 from hardwon.playbook.playbook import shelf_of
 from hardwon.playbook.shelf import Shelf
@@ -32,6 +33,9 @@ async def alearn(
     epochs: int = 1,
     batch_size: int = 8,
     commit: bool = True,
+    recall: Literal["relevant", "all"] | None = None,
+    reflector: bool = True,
+    prompts: str | os.PathLike[str] | None = None,
     **options: Unpack[CaseOptions],
 ) -> LearnReport:
     """Learn lessons from an agent's failures on `cases`, and test them on cases held out.
@@ -39,10 +43,16 @@ async def alearn(
     Only a draft that the gate finds `better` goes live. If the budget runs out, the report's `stopped`
     says so. A provider's failure raises `Fault`, whose `run` can be given as `resume`.
 
-    `from_` takes the place of `cases`: a file of insights. Its lessons are only proposed, unless the
-    cases of `validate` show their gain.
+    `from_` takes the place of `cases`: a file of insights or of recorded episodes, or `runs`. Its lessons
+    are only proposed, unless the cases of `validate` show their gain.
     """
-    method = {"online": online, "examples": examples, "epochs": epochs, "batch_size": batch_size}
+    method: dict[str, Json] = {
+        "online": online,
+        "examples": examples,
+        "epochs": epochs,
+        "batch_size": batch_size,
+    }
+    method |= {"recall": recall, "reflector": reflector, "prompts": prompts and os.fspath(prompts)}
     return await prepare_learning(cases, from_, validate, options, commit=commit, **method).run()
 
 
@@ -69,6 +79,7 @@ class PreparedLearn:
         session = self._session = Session("learn", options)
         self._method = Method(**method, seed=session.seed or 0)
         self._commit = session.kept["commit"] = commit and session.kept.get("commit", True)
+        self._prompts = prompts_for(self._method, session)
         session.setup.choose_score_afresh()
         cases = cases_from(source, options)
         self._trial = Trial(session, cases, Answering(session, source), ROLES)
@@ -97,14 +108,15 @@ class PreparedLearn:
         inputs = self._inputs()
         if report := session.finished(inputs, LearnReport):  # Its own commit has moved the playbook.
             return report
-        live = live_draft(shelf_of(session.playbook))
+        live = settle_recall(self._method, session)
         inputs["the playbook"] = live.base.version
         async with session.open(inputs, self.outlook) as (run, models):
             if not getattr(trial.answering.outside, "takes_guidance", True):
                 run.emit(Caution("The agent takes no `guidance` argument, so lessons cannot reach it."))
             shelf = Shelf.create(session.database, session.playbook.name)
             job = Job(shelf, live, session.setup.to_json(), self._method, self._plan, self._commit)
-            return await job.run(run, trial.runner(run, models), models)
+            with replacing(self._prompts):
+                return await job.run(run, trial.runner(run, models), models)
 
     def _inputs(self) -> dict[str, Json]:
         method = {f"--{name.replace('_', '-')}": value for name, value in asdict(self._method).items()}
@@ -112,5 +124,5 @@ class PreparedLearn:
             **self._trial.inputs,
             **method,
             "the test split": [case.key for case in self._plan.splits.test],
-            "the prompts": [load_prompt("hardwon.loops.learn", role).hash for role in ROLES],
+            "the prompts": self._session.kept["method"]["prompt_hashes"],
         }

@@ -58,6 +58,7 @@ class CaseOptions(AgentOptions, total=False):
     encoding: str | None
     reuse: bool
     cluster: str | None
+    redact: str | Callable[[str], str] | None
 
 
 def require_known(options: Mapping[str, object], kind: type) -> None:

@@ -65,13 +65,20 @@ class Session:
         self.playbook = (
             playbook if isinstance(playbook, Playbook) else Playbook.open(options.get("state"), playbook)
         )
+        if self.playbook.snapshot:
+            raise InputError("A snapshot holds no runs. Give its path to `evaluate` as `snapshot`.")
         self.database = shelf_of(self.playbook).database
         resume = options.get("resume")
         self.resumed = History(self.database).find(resume, command, self.playbook.name) if resume else None
         if isinstance(remembering, str):
-            learned_with = History(self.database).find(remembering).setup
+            pruned = self.database.value("SELECT 1 FROM runs WHERE id = ?", remembering) is None
+            learned_with = {} if pruned else History(self.database).find(remembering).setup
         else:
             learned_with = Memory(shelf_of(self.playbook)).setup() if remembering else {}
+        if (
+            redact := Memory(shelf_of(self.playbook)).setup().get("redact")
+        ):  # It holds whatever else is forgotten.
+            learned_with = {"redact": redact} | learned_with
         remembered = self.resumed.setup if self.resumed else learned_with
         self.setup = Setup(self._settings, options, self._trusted(remembered), resuming=bool(self.resumed))
         self.specs: dict[str, ModelSpec] = {}
@@ -82,6 +89,7 @@ class Session:
             if self.setting(name) is not None or not self.resumed or self.resumed.status == "out of budget":
                 self.kept[name] = self.setting(name)
         self.seed: int | None = self.setting("seed")
+        self.kept["seed"] = self.seed
         self.timeout: float = self.setting("timeout") or _DEFAULT_TIMEOUT
         self.cluster: Cluster | None = None
         self._cluster_address: str | None = None

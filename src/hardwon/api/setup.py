@@ -5,12 +5,13 @@ import inspect
 import shlex
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from hardwon.agents.imports import import_object, spec_of
 from hardwon.core.coding_agents import is_preset
 from hardwon.core.data import Json, digest
 from hardwon.core.errors import InputError
+from hardwon.core.redaction import Redact
 from hardwon.models.specs import MOVABLE, Catalogue, ModelSpec
 from hardwon.state.long_text import long_text
 from hardwon.state.settings import Settings
@@ -51,6 +52,17 @@ class Setup:
     @score.setter
     def score(self, spec: Any) -> None:
         self._used["score"] = spec
+
+    @property
+    def redact(self) -> Redact | None:
+        given = self._part("redact")
+        function = None if given == "none" else import_object(given) if isinstance(given, str) else given
+        if function is not None and not callable(function):
+            raise InputError("--redact names a function from text to text, as py:MODULE:NAME.")
+        return cast(Redact | None, function)
+
+    def keep(self, name: str, value: Json) -> None:
+        self._used[name] = value
 
     @property
     def given_roles(self) -> dict[str, Any]:
@@ -157,7 +169,7 @@ def code_identity(target: Any) -> Json:
 
 
 def _named(value: Any) -> Json:
-    if value is None or isinstance(value, str):
+    if value is None or isinstance(value, str | dict):
         return value
     spec = spec_of(value)
     importable = inspect.isfunction(value) and "<" not in spec and not spec.startswith("py:__main__:")

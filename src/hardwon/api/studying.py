@@ -6,30 +6,36 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
+from hardwon.api.method import prompts_for, settle_recall
 from hardwon.api.options import CaseOptions, Cases, cases_from, require_known
 from hardwon.api.session import Outlook, Session
 from hardwon.api.trial import Answering, Trial
-from hardwon.core.data import Json
+from hardwon.core.data import Json, digest
+from hardwon.core.episode import Episode
 from hardwon.core.errors import InputError
 from hardwon.core.insight import Insight
+from hardwon.core.redaction import redacted
 from hardwon.core.text import count
 from hardwon.evaluation.cases.case import Case
 from hardwon.evaluation.cases.splits import marks
 from hardwon.loops.learn.insights import standing
 from hardwon.loops.learn.method import Method
-from hardwon.loops.learn.past_runs import unstudied_episodes
+from hardwon.loops.learn.past_runs import failed_in, failed_in_runs
 from hardwon.loops.learn.report import LearnReport
 from hardwon.loops.learn.study import Study, unstudied
 from hardwon.loops.learn.teacher import ROLES
-from hardwon.playbook.draft import live_draft
+from hardwon.models.prompts import replacing
 from hardwon.playbook.memory import Memory
 from hardwon.playbook.playbook import shelf_of
 from hardwon.playbook.shelf import Shelf
+from hardwon.runs.traffic import holds_records, read_traffic, traffic_file
 from hardwon.state.learnings import FILE_NAME, read_rows
 
 Material = str | os.PathLike[str] | Sequence[Insight]
 
 REVIEWERS = ("reflector", "curator")
+
+_MOST_EPISODES = 400
 
 
 class PreparedStudy:
@@ -54,11 +60,20 @@ class PreparedStudy:
         self._method = Method(**method)
         if self._method.online or self._method.epochs != 1:
             raise InputError("--online and --epochs run an agent on training cases, and --from has none.")
+        if self._method.recall and validate is None:
+            raise InputError("--recall changes what is tested, so with --from it needs --validate.")
         self._commit = session.kept["commit"] = commit and session.kept.get("commit", True)
         self._notes: list[str] = []
-        self._from_runs = material == "runs"
-        self._all = standing(self._read(material) if isinstance(material, str | os.PathLike) else material)
-        roles = self._roles = ROLES if self._from_runs else REVIEWERS if with_model else ()
+        episodes = self._episodes_in(material)
+        self._of_episodes = episodes is not None
+        self._failures = episodes or {}
+        self._all = (
+            []
+            if self._of_episodes
+            else standing(self._read(material) if isinstance(material, str | os.PathLike) else material)
+        )
+        roles = self._roles = ROLES if self._of_episodes else REVIEWERS if with_model else ()
+        self._prompts = prompts_for(self._method, session)
         self._cases = [] if validate is None else self._unseen(cases_from(validate, options))
         if validate is None:
             self._trial = None
@@ -69,8 +84,16 @@ class PreparedStudy:
         self._reviewer = str(session.specs.get("reflector", ""))
         run = session.resumed.id if session.resumed else ""
         self._insights = unstudied(self._all, shelf_of(session.playbook), run, self._reviewer)
-        stored = shelf_of(session.playbook), session.playbook.name, run, self._reviewer
-        self._episodes = unstudied_episodes(*stored) if self._from_runs else {}
+        studied, redact = Memory(shelf_of(session.playbook), run).case_uses("study"), session.setup.redact
+        keyed = ((digest(key, self._reviewer), episode) for key, episode in self._failures.items())
+        fresh = [(key, episode) for key, episode in keyed if key not in studied]
+        if len(fresh) > _MOST_EPISODES:
+            self._notes.append(
+                f"It takes the latest {_MOST_EPISODES} of {len(fresh):,}. Run it again for more."
+            )
+        if self._method.examples != "none" and any(one.expected is not None for _, one in fresh):
+            self._notes.append("Worked examples copy users' text into every prompt; see --examples none.")
+        self._episodes = {key: episode.redacted(redact) for key, episode in fresh[-_MOST_EPISODES:]}
 
     @property
     def outlook(self) -> Outlook:
@@ -80,8 +103,8 @@ class PreparedStudy:
         )
         lines = [
             *(self._trial.describe() if self._trial else self._session.describe_models()),
-            f"Episodes of refine and solve with a failure that is new: {len(self._episodes):,}."
-            if self._from_runs
+            f"Failed episodes: {len(self._failures):,}, of which it studies {len(self._episodes):,}."
+            if self._of_episodes
             else f"Insights: {len(self._all):,}, of which {len(self._insights):,} new.",
             *self._notes,
             *([f"Cases: {len(self._cases):,} test."] if self._trial else []),
@@ -93,13 +116,14 @@ class PreparedStudy:
         session, trial = self._session, self._trial
         inputs: dict[str, Json] = {
             "the insights": [one.identity for one in self._all],
+            "the episodes": list(self._failures),
             "the method": asdict(self._method),
         }
         if report := session.finished(inputs, LearnReport):
             return report
         if not self._insights and not self._episodes and not trial:
             session.specs = {}  # With nothing to ask, a missing key must not matter.
-        live = live_draft(shelf_of(session.playbook))
+        live = settle_recall(self._method, session)
         inputs |= {"the playbook": live.base.version, **(trial.inputs if trial else {})}
         async with session.open(inputs, self.outlook) as (run, models):
             shelf = Shelf.create(session.database, session.playbook.name)
@@ -107,11 +131,31 @@ class PreparedStudy:
             study = Study(
                 shelf, live, session.setup.to_json(), self._method, *material, self._commit, self._episodes
             )
-            return await study.run(run, trial.runner(run, models) if trial else None, models)
+            with replacing(self._prompts):
+                return await study.run(run, trial.runner(run, models) if trial else None, models)
+
+    def _episodes_in(self, material: Material) -> dict[str, Episode] | None:
+        """None where the material is insights."""
+        playbook = self._session.playbook
+        if material == "runs":
+            return failed_in_runs(self._session.database, playbook.name)
+        if not isinstance(material, str | os.PathLike):
+            return None
+        if not holds_records(path := traffic_file(Path(material), playbook.state)):
+            return None
+        traffic = read_traffic([path])
+        others = {
+            one["playbook"]
+            for one in traffic.episodes.values()
+            if one.get("playbook", playbook.name) != playbook.name
+        }
+        if others:
+            self._notes.append(
+                f"Left out: the records of {', '.join(sorted(map(str, others)))}; see --playbook."
+            )
+        return failed_in(traffic, playbook.name)
 
     def _read(self, given: str | os.PathLike[str]) -> list[Insight]:
-        if self._from_runs:
-            return []
         path, state = Path(given).expanduser(), self._session.playbook.state
         if state and str(given) == FILE_NAME and not path.exists():  # Where `reflect` writes by default.
             path = state / FILE_NAME
@@ -129,15 +173,17 @@ class PreparedStudy:
 
     def _unseen(self, cases: list[Case]) -> list[Case]:
         taught = set(Memory(shelf_of(self._session.playbook)).case_uses("learning"))
-        if self._from_runs:
-            playbook = self._session.playbook
-            episodes = unstudied_episodes(shelf_of(playbook), playbook.name, "", "").values()
-            taught |= {Case(episode.input).key for episode in episodes}
+        taught |= {Case(episode.input).key for episode in self._failures.values()}
+        redact = self._session.setup.redact  # A record holds its input redacted, and a case holds it whole.
+        cases_before, cases = (
+            cases,
+            [case for case in cases if Case(redacted(case.input, redact)).key not in taught],
+        )
         unseen = [case for case in cases if not any(mark in taught for mark in marks(case))]
         if not unseen:
             raise InputError("This playbook has learned from every one of those cases, so none can test it.")
-        if len(unseen) < len(cases):
+        if len(unseen) < len(cases_before):
             self._notes.append(
-                f"Left out: {count(len(cases) - len(unseen), 'case')} that it has learned from."
+                f"Left out: {count(len(cases_before) - len(unseen), 'case')} that it has learned from."
             )
         return unseen

@@ -64,6 +64,7 @@ class Trial:
     ) -> None:
         self._session = session
         self._cases = cases
+        self._redact = session.setup.redact
         self.answering = answering
         self._by_default = session.setup.score is None
         session.setup.score = choose_scorer(session.setup.score, cases)
@@ -92,6 +93,7 @@ class Trial:
         return {
             "the cases": cases,
             "the scorer": code_identity(self._session.setup.score),
+            "--redact": self._session.setup.to_json().get("redact"),
             **self.answering.inputs,
         }
 
@@ -114,4 +116,4 @@ class Trial:
         else:
             bench = recipe.bench(run, models)
         # The embedded model cannot change during a run, and alternating prompts would empty its cache.
-        return Runner(bench, jobs, interleave=not embedded)
+        return Runner(bench, jobs, interleave=not embedded, redact=self._redact)

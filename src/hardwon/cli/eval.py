@@ -22,9 +22,12 @@ _FAILURES_SHOWN = 10
 @case_options
 @click.option("--split", type=click.Choice(["train", "validation", "test"]), help="[default: all cases]")
 @click.option("--no-playbook", is_flag=True, help="Give the agent no lessons.")
+@click.option("--snapshot", metavar="FILE", help="Take the lessons from this snapshot.")
 @click.option("--fail-under", type=float, metavar="X", help="Exit with 1 if the score (0 to 1) is lower.")
 @run_options("agent, judge")
-def command(cases: str, split: Any, no_playbook: bool, fail_under: float | None, **options: Any) -> None:
+def command(
+    cases: str, split: Any, no_playbook: bool, snapshot: str | None, fail_under: float | None, **options: Any
+) -> None:
     """Score an agent on CASES, with the playbook's lessons.
 
     The instructions, agent, model and scorer default to those that the playbook was learned with.
@@ -37,7 +40,9 @@ def command(cases: str, split: Any, no_playbook: bool, fail_under: float | None,
         raise click.BadParameter("scores run from 0 to 1, so write 80% as 0.8.", param_hint="--fail-under")
     as_json = options["as_json"]
     report = carry_out(
-        lambda given: PreparedEval(cases, given, split=split, lessons=not no_playbook), options, ProgressLog()
+        lambda given: PreparedEval(cases, given, split=split, lessons=not no_playbook, snapshot=snapshot),
+        options,
+        ProgressLog(),
     )
     if as_json:
         say_json(asdict(report))

@@ -22,7 +22,9 @@ def _shelf(state: str | None, name: str | None) -> Shelf:
 @click.command()
 @click.argument("file", required=False, type=click.Path(path_type=Path))
 @click.option(
-    "--format", type=click.Choice(["markdown", "skill", "ace", "jsonl"]), help="[default: by its name]"
+    "--format",
+    type=click.Choice(["markdown", "skill", "ace", "jsonl", "snapshot"]),
+    help="[default: by its name]",
 )
 @click.option(
     "--max-bytes", type=click.IntRange(200), metavar="N", help="Of a Markdown block. [default: 8000]"
@@ -31,20 +33,23 @@ def _shelf(state: str | None, name: str | None) -> Shelf:
 @click.option("--force", is_flag=True, help="Overwrite edits that were never imported.")
 @store_options
 def export(file: Path | None, state: str | None, playbook: str | None, as_json: bool, **options: Any) -> None:
-    """Write lessons to AGENTS.md or the like, a skill's folder, ACE's .txt, .jsonl or stdout."""
+    """Write lessons to AGENTS.md or the like, a skill's folder, ACE's .txt, .jsonl or a .json snapshot."""
     from hardwon.playbook.exchange.files import MAX_BYTES, export_lessons
 
     options["max_bytes"] = options["max_bytes"] or MAX_BYTES
-    done = export_lessons(_shelf(state, playbook), None if str(file) == "-" else file, **options)
+    done = export_lessons(shelf := _shelf(state, playbook), None if str(file) == "-" else file, **options)
     if as_json:
         say_json(asdict(done))
     elif done.path:
-        say(f"Wrote {count(len(done.lessons), 'lesson')} to {done.path}, about {done.tokens:,} tokens.")
+        size = "" if done.format in ("jsonl", "snapshot") else f", about {done.tokens:,} tokens"
+        say(f"Wrote {count(len(done.lessons), 'lesson')} to {done.path}{size}.")
     else:
         say_answer(done.text.rstrip("\n"))
+    if done.format == "snapshot" and (untested := sum(one.status == "accepted" for one in shelf.all())):
+        tell(f"Of its lessons, {untested} stand on a person's word. Test the whole with `eval --snapshot`.")
     if done.left_out:
         tell(f"Left out: {count(len(done.left_out), 'live lesson')}, for lack of room. See --max-bytes.")
-    if done.format == "jsonl" and '"example": {' in done.text:
+    if done.format in ("jsonl", "snapshot") and '"example": {' in done.text:
         tell("It holds worked examples, which are the text of cases.")
 
 

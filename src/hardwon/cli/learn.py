@@ -14,11 +14,13 @@ from hardwon.core.text import count
 if TYPE_CHECKING:
     from hardwon.loops.learn.report import LearnReport
 
+_METHOD = ("online", "examples", "epochs", "batch_size", "recall", "reflector", "prompts")
+
 
 @click.command("learn", short_help="Learn from an agent's failures, and test the gain.")
 @click.argument("cases", required=False)
 @click.option(
-    "--from", "material", metavar="FILE", help="Insights (learnings.jsonl), or `runs`, in place of CASES."
+    "--from", "material", metavar="FILE", help="Insights, recorded episodes or `runs`, in place of CASES."
 )
 @click.option("--validate", metavar="CASES", help="With --from: put its lessons through the gate on these.")
 @agent_options
@@ -34,6 +36,13 @@ if TYPE_CHECKING:
     "--epochs", type=int, default=1, metavar="N", help="Passes over the training cases. [default: 1]"
 )
 @click.option("--batch-size", type=int, default=8, metavar="N", help="Failures per batch. [default: 8]")
+@click.option(
+    "--recall", type=click.Choice(["relevant", "all"]), help="`all` gives every lesson to every input."
+)
+@click.option(
+    "--reflector/--no-reflector", default=True, help="Without, proposals go straight to the Curator."
+)
+@click.option("--prompts", metavar="DIR", help="Your own generator.jinja, reflector.jinja or curator.jinja.")
 @click.option("--no-commit", is_flag=True, help="Leave even a better draft waiting.")
 @run_options("agent, generator, reflector, curator, judge")
 def command(
@@ -48,7 +57,7 @@ def command(
     from hardwon.cli.running import carry_out
 
     as_json = options["as_json"]
-    method = {name: options.pop(name) for name in ("online", "examples", "epochs", "batch_size")}
+    method = {name: options.pop(name) for name in _METHOD}
     report = carry_out(
         lambda given: prepare_learning(cases, material, validate, given, commit=not no_commit, **method),
         options,

@@ -84,6 +84,9 @@ case_options = _together(
     click.option(
         "--reuse/--no-reuse", default=True, help="Reuse earlier runs' answers where nothing changed."
     ),
+    click.option(
+        "--redact", metavar="py:MODULE:NAME", help="Runs on case text before it is stored or studied."
+    ),
     click.option("--cluster", metavar="ADDRESS", help="Run the cases on the workers of this Dask scheduler."),
 )
 

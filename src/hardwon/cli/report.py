@@ -6,8 +6,10 @@ import click
 
 from hardwon.cli.options import store_options
 from hardwon.cli.output import say, say_json
+from hardwon.cli.traffic import live_report
 from hardwon.playbook.playbook import Playbook, shelf_of
 from hardwon.runs.history import History
+from hardwon.runs.recorder import FILE
 from hardwon.state.user_files import UserFile
 
 
@@ -16,8 +18,23 @@ from hardwon.state.user_files import UserFile
 @click.option(
     "--out", type=click.Path(path_type=Path), default="hardwon-report.html", metavar="FILE", show_default=True
 )
+@click.option(
+    "--traffic",
+    "files",
+    multiple=True,
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Recorded episodes.",
+)
 @store_options
-def command(run: str | None, out: Path, state: str | None, playbook: str | None, as_json: bool) -> None:
+def command(
+    run: str | None,
+    out: Path,
+    files: tuple[Path, ...],
+    state: str | None,
+    playbook: str | None,
+    as_json: bool,
+) -> None:
     """Write one self-contained page about RUN, by default the last one that was no `ask`."""
     from hardwon.report.page import page
 
@@ -25,7 +42,9 @@ def command(run: str | None, out: Path, state: str | None, playbook: str | None,
     history = History(shelf_of(opened).database)
     latest = (one for one in history.latest(1000, opened.name) if one.command != "ask")
     found = history.find(run, playbook=playbook) if run else next(latest, None)
-    UserFile(out, "").write(page(Playbook.open(state, found.playbook) if found else opened, found))
+    opened = Playbook.open(state, found.playbook) if found else opened
+    files = files or tuple((opened.state or Path()).glob(FILE))
+    UserFile(out, "").write(page(opened, found, live_report(files, opened) if files else None))
     if as_json:
         say_json({"path": str(out.absolute()), "run": found and found.id})
     else:

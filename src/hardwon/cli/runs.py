@@ -6,6 +6,7 @@ import click
 
 from hardwon.cli.options import store_options
 from hardwon.cli.output import brief, points, say, say_json, say_table
+from hardwon.cli.run_upkeep import export, prune
 from hardwon.core.data import Json
 from hardwon.core.masking import mask_data
 from hardwon.core.text import count
@@ -18,6 +19,10 @@ from hardwon.state.settings import Settings
 @click.group("runs", short_help="Look at earlier runs.")
 def command() -> None:
     """Look at earlier runs."""
+
+
+command.add_command(export)
+command.add_command(prune)
 
 
 @command.command("list")

@@ -1,8 +1,9 @@
 """What happened when an agent worked on a task."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hardwon.core.data import Input, Json
+from hardwon.core.redaction import Redact, redacted
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,13 @@ class Episode:
     """The ids of the lessons that the agent was given."""
     error: str | None = None
     """Why the agent gave no usable output, if it crashed or was cut off."""
+
+    def redacted(self, redact: Redact | None) -> "Episode":
+        texts = {
+            name: redacted(getattr(self, name), redact)
+            for name in ("input", "output", "feedback", "expected", "error")
+        }
+        return replace(self, steps=tuple(redacted(self.steps, redact)), **texts) if redact else self
 
     @property
     def passed(self) -> bool:

@@ -79,7 +79,7 @@ class HeldOut:
     def of(cls, pairs: Sequence[Pair], gain: Gain, uses: int) -> "HeldOut":
         changed = [
             Regression(
-                *(pair.case.input, pair.case.expected, pair.before.score, pair.after.score),
+                *(pair.before.input, pair.before.expected, pair.before.score, pair.after.score),
                 *(pair.before.output, pair.after.output, list(pair.after.lessons)),
             )
             for pair in sorted(pairs, key=lambda pair: pair.gain)

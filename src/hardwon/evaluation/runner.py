@@ -10,13 +10,16 @@ from hardwon.core.data import Input, Json, as_text, digest
 from hardwon.core.episode import Episode
 from hardwon.core.errors import BudgetExhausted, Fault
 from hardwon.core.masking import mask
+from hardwon.core.redaction import Redact, redacted
 from hardwon.core.tasks import parallel_map
 from hardwon.core.text import one_line
 from hardwon.evaluation.bench import Bench, answered
 from hardwon.evaluation.cases.case import Case
+from hardwon.evaluation.redacting import RedactingBench
 from hardwon.playbook.guidance import Guidance
 from hardwon.runs.events import CaseScored, Caution
 from hardwon.runs.run import Run
+from hardwon.runs.scores import keep_scores
 
 Recall = Callable[[Input], Guidance]
 
@@ -40,10 +43,14 @@ class _Attempt:
 
 
 class Runner:
-    def __init__(self, bench: Bench, jobs: int, *, interleave: bool) -> None:
+    def __init__(self, bench: Bench, jobs: int, *, interleave: bool, redact: Redact | None = None) -> None:
         """`interleave` is for any agent that could change while it is being compared."""
         self._run = bench.run
-        self._bench = bench
+        self._bench = RedactingBench(bench, redact) if redact else bench
+        self._redact = redact
+        self._kept: set[tuple[str, str]] = set()
+        self.label = ""
+        """Tells its phases from those of the run's other runners."""
         self._jobs = jobs
         self._interleave = interleave
         self._outcomes: dict[str, dict[str, Json]] = {}
@@ -57,7 +64,7 @@ class Runner:
         """An episode for each case, in order. A case that sees what it saw before keeps its score."""
         attempts = _attempts(cases, recall)
         await self._carry_out(attempts, phase)
-        return list(map(self._episode, attempts))
+        return self._episodes(attempts, phase)
 
     async def attempt_both(
         self, cases: Sequence[Case], before: Recall, after: Recall, phase: str
@@ -73,7 +80,11 @@ class Runner:
         else:
             await self._carry_out([old for old, _ in pairs], f"{phase}, before")
             await self._carry_out([new for _, new in pairs], f"{phase}, after")
-        return [(self._episode(old), self._episode(new)) for old, new in pairs]
+        sides = (
+            self._episodes([pair[n] for pair in pairs], f"{phase}, {side}")
+            for n, side in enumerate(("before", "after"))
+        )
+        return list(zip(*sides, strict=True))
 
     def finished(self, cases: Sequence[Case], recall: Recall) -> dict[int, Episode]:
         """By position, the episodes that there are after the budget has ended an `attempt`."""
@@ -106,13 +117,17 @@ class Runner:
         try:
             answer = await _once(self._run, bench.agent_identity, seen, answering, self.reusing)
         except Fault as fault:
-            raise Fault(f'{fault} The case was "{one_line(mask(as_text(case.input)), 60)}".') from fault
+            raise Fault(
+                f'{fault} The case was "{one_line(mask(as_text(redacted(case.input, self._redact))), 60)}".'
+            ) from fault
         if error := answer["error"]:
             if self.first_error is None:
                 self.first_error = error
                 self._run.emit(Caution(f"A case got no answer, and any such case scores 0. {error}"))
             return answer | {"score": 0.0, "feedback": error}
         self.answered += 1
+        if "score" in answer:
+            return answer
 
         async def score() -> Json:
             return scored or await bench.score(case, answer["output"])
@@ -120,10 +135,19 @@ class Runner:
         identity = ["score", attempt.key, answer["output"]]
         return answer | dict(await self._run.once(identity, score, share=bench.scorer_identity))
 
+    def _episodes(self, attempts: Sequence[_Attempt], phase: str) -> list[Episode]:
+        episodes = list(map(self._episode, attempts))
+        keyed = zip((attempt.key for attempt in attempts), episodes, strict=True)
+        fresh = [(key, episode) for key, episode in keyed if (phase, key) not in self._kept]
+        keep_scores(self._run.database, self._run.id, f"{self.label}{phase}", fresh)
+        self._kept.update((phase, key) for key, _ in fresh)
+        return episodes
+
     def _episode(self, attempt: _Attempt) -> Episode:
         outcome, case = self._outcomes[attempt.key], attempt.case
         fields: dict[str, Json] = outcome | {"steps": tuple(outcome["steps"])}
-        return Episode(case.input, expected=case.expected, lessons=tuple(attempt.guidance.ids), **fields)
+        input, expected = redacted([case.input, case.expected], self._redact)
+        return Episode(input, expected=expected, lessons=tuple(attempt.guidance.ids), **fields)
 
 
 def _attempts(cases: Sequence[Case], recall: Recall) -> list[_Attempt]:

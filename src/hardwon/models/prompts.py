@@ -2,16 +2,22 @@
 
 import json
 import re
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
 from importlib import resources
+from pathlib import Path
 
 import jinja2
 
 from hardwon.core.data import Json, as_text, digest
+from hardwon.core.errors import InputError
 from hardwon.core.masking import mask_data
 from hardwon.core.text import clip
 from hardwon.models.exchange import Prompt, Turn
+from hardwon.state.user_files import UserFile
 
 
 def quote(value: Json, limit: int = 2000) -> str:
@@ -51,20 +57,68 @@ _environment.filters.update(quote=quote, verbatim=verbatim, fence=fence)
 class PromptFile:
     template: jinja2.Template
     hash: str
+    original: "PromptFile | None" = None
+    """If this is a user's file: ours, for the blocks that it leaves out."""
 
     def render(self, **values: object) -> Prompt:
         """From `system`, `user`, and perhaps `sample_user` and `sample_reply`, which show the format."""
-        parts = {name: self.block(name, **values) for name in self.template.blocks}
+        parts = {name: self.block(name, **values) for name in (self.original or self).template.blocks}
         turns = [Turn("user", parts["user"])]
-        if "sample_user" in parts:
+        if parts.get("sample_user") and parts.get("sample_reply"):
             turns[:0] = [Turn("user", parts["sample_user"]), Turn("assistant", parts["sample_reply"])]
         return Prompt(parts["system"], tuple(turns))
 
     def block(self, name: str, /, **values: object) -> str:
-        return "".join(self.template.blocks[name](self.template.new_context(values))).strip()
+        if self.original and name not in self.template.blocks:
+            return self.original.block(name, **values)
+        try:
+            return "".join(self.template.blocks[name](self.template.new_context(values))).strip()
+        except (jinja2.TemplateError, TypeError) as error:
+            if self.original is None:
+                raise
+            raise InputError(
+                f"Your prompt's block {name} fails: {error}. It has: {', '.join(values)}."
+            ) from error
+
+
+_replaced: ContextVar[Mapping[str, PromptFile] | None] = ContextVar("replaced_prompts", default=None)
+
+
+def load_prompt(package: str, role: str) -> PromptFile:
+    name = f"{package}/{role}"
+    return (_replaced.get() or {}).get(name) or _ours(name)
 
 
 @cache
-def load_prompt(package: str, role: str) -> PromptFile:
-    source = _source(f"{package}/{role}")
-    return PromptFile(_environment.from_string(source), digest(source))
+def _ours(name: str) -> PromptFile:
+    return PromptFile(_environment.from_string(source := _source(name)), digest(source))
+
+
+def replacements_in(folder: Path, package: str, roles: Collection[str]) -> dict[str, PromptFile]:
+    files = sorted(folder.expanduser().glob("*.jinja"))
+    if not files or any(file.stem not in roles for file in files):
+        raise InputError(
+            f"{folder} has to hold some of {', '.join(f'{role}.jinja' for role in roles)}, and no others."
+        )
+    found = {}
+    for file in files:
+        ours, source = _ours(name := f"{package}/{file.stem}"), UserFile.read(file, needed=True).text
+        try:
+            template = _environment.from_string(source)
+        except jinja2.TemplateSyntaxError as error:
+            raise InputError(f"{file}, line {error.lineno}: {error.message}") from None
+        if not template.blocks or template.blocks.keys() - ours.template.blocks.keys():
+            raise InputError(
+                f"{file} has to define some of the blocks {', '.join(ours.template.blocks)}, and no others."
+            )
+        found[name] = PromptFile(template, digest(source, ours.hash), ours)
+    return found
+
+
+@contextmanager
+def replacing(prompts: Mapping[str, PromptFile]) -> Iterator[None]:
+    token = _replaced.set(prompts)
+    try:
+        yield
+    finally:
+        _replaced.reset(token)

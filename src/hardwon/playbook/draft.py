@@ -1,13 +1,14 @@
 """Deltas that would make the next version, and a place to try them without storing anything."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 
 from hardwon.core.data import Input
 from hardwon.playbook.guidance import Guidance
 from hardwon.playbook.lesson import Delta, Lesson
+from hardwon.playbook.memory import Memory
 from hardwon.playbook.recall import recall
-from hardwon.playbook.shelf import Shelf
+from hardwon.playbook.shelf import RecallSettings, Shelf
 from hardwon.playbook.versions import Versions
 from hardwon.state.database import Database
 
@@ -18,11 +19,14 @@ class Rehearsal:
     All drafts of a run share it. Turning to another draft costs only the lessons in which they differ.
     """
 
-    def __init__(self, version: int, lessons: Sequence[Lesson]) -> None:
+    def __init__(
+        self, version: int, lessons: Sequence[Lesson], settings: RecallSettings | None = None
+    ) -> None:
         self.version = version
         self.lessons = {lesson.id: lesson for lesson in lessons}
         self._positions = {lesson.id: position for position, lesson in enumerate(lessons)}
         self._shelf = Shelf.create(Database(None), "rehearsal")
+        Memory(self._shelf).keep_setup({"recall": asdict(settings)} if settings else {})
         self._deltas: Mapping[str, Delta] = {}
         self._showing: dict[str, tuple[int, Lesson | None]] = {}
         with self._shelf.database.writing():
@@ -94,7 +98,13 @@ class Draft:
         return self.base.shelf(self.deltas)
 
 
-def live_draft(shelf: Shelf) -> Draft:
+def live_draft(shelf: Shelf, settings: RecallSettings | None = None) -> Draft:
     """The playbook as agents see it now, with no deltas."""
     with shelf.database.reading():
-        return Draft(Rehearsal(Versions(shelf).latest(live=True), [one for one in shelf.all() if one.live]))
+        return Draft(
+            Rehearsal(
+                Versions(shelf).latest(live=True),
+                [one for one in shelf.all() if one.live],
+                settings or shelf.recall_settings(),
+            )
+        )

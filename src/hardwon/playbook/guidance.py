@@ -3,12 +3,23 @@
 import json
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from hardwon.core.data import as_text, is_chat
 from hardwon.playbook.lesson import Example, Lesson
 
 _FENCE = re.compile(r"<(?=\s*/?\s*lessons)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where one request's guidance came from, for its record."""
+
+    playbook: str
+    version: int
+    request_id: str | None = None
+    holdout: float = 0.0
+    held_out: bool = False
 
 
 @dataclass(frozen=True)
@@ -19,6 +30,7 @@ class Guidance:
     """The same for every input."""
     specific: tuple[Lesson, ...] = ()
     """Most relevant first."""
+    origin: Origin | None = field(default=None, compare=False, kw_only=True)
 
     @property
     def lessons(self) -> tuple[Lesson, ...]:

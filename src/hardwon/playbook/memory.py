@@ -48,6 +48,8 @@ class Memory:
     def keep_setup(self, setup: dict[str, Json]) -> None:
         """A draft from insights has none, and leaves the playbook's as it is."""
         if setup:
+            # How it recalls goes with its lessons, so a draft that was made without knowing that keeps it.
+            setup = {name: value for name, value in self.setup().items() if name == "recall"} | setup
             statement = "UPDATE playbooks SET setup = ? WHERE id = ?"
             self._database.write(statement, json.dumps(setup), self._playbook)
 

@@ -7,15 +7,16 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from hardwon.core.data import Input
+from hardwon.core.data import Input, digest
 from hardwon.core.errors import InputError
 from hardwon.core.masking import mask_data
 from hardwon.core.text import well_formed
-from hardwon.playbook.guidance import Guidance
+from hardwon.playbook.guidance import Guidance, Origin
 from hardwon.playbook.lesson import MAX_SECTION, Delta, Example, Lesson, checked_text, lesson_id
 from hardwon.playbook.memory import Memory, Rejection
 from hardwon.playbook.recall import recall
 from hardwon.playbook.shelf import Shelf
+from hardwon.playbook.snapshot import Snapshot, load_snapshot
 from hardwon.playbook.versions import Version, Versions
 from hardwon.playbook.waiting import WaitingDrafts
 from hardwon.state.database import Database
@@ -32,6 +33,7 @@ class Playbook:
             raise InputError(f"A playbook's name is up to 64 letters, digits, dots and dashes, not {name!r}.")
         self._database = database
         self.name = name
+        self.snapshot: Snapshot | None = None
 
     @classmethod
     def open(cls, state: str | os.PathLike[str] | None = None, name: str | None = None) -> "Playbook":
@@ -41,7 +43,17 @@ class Playbook:
         shelf_of(playbook)  # A store that cannot be read is refused now, not in the middle of a request.
         return playbook
 
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Playbook":
+        """A snapshot, read once and held in memory. It recalls as its original did, and cannot be changed."""
+        snapshot = load_snapshot(Path(path).expanduser())
+        playbook = cls(snapshot.database, snapshot.name)
+        playbook.snapshot = snapshot
+        return playbook
+
     def __repr__(self) -> str:
+        if self.snapshot:
+            return f"<Playbook {self.name!r}, snapshot {self.snapshot.hash}>"
         return f"Playbook.open({str(self.state)!r}, {self.name!r})"
 
     @property
@@ -54,13 +66,29 @@ class Playbook:
         """0 until the first change."""
         return Versions(shelf_of(self)).latest()
 
-    def recall(self, text: Input, tokens: int | None = None) -> Guidance:
+    def recall(
+        self,
+        text: Input,
+        tokens: int | None = None,
+        *,
+        request_id: str | int | None = None,
+        holdout: float = 0.0,
+    ) -> Guidance:
         """The live lessons most relevant to an input.
 
         By default that is the general ones and up to 8 more (4 with worked examples), within 1,000
         tokens, which is what `learn` tests. With `tokens`, it is as many as fit.
+
+        `holdout` is the share of requests that get no lessons, chosen by a hash of `request_id`.
         """
-        return recall(shelf_of(self), text, tokens)
+        if not 0 <= holdout < 1 or (holdout and request_id is None):
+            raise InputError("A holdout is a share from 0 to below 1, and needs a request_id.")
+        request = None if request_id is None else str(request_id)
+        held_out = bool(holdout) and int(digest("holdout", request)[:12], 16) < holdout * 16**12
+        with self._database.reading():
+            shelf = shelf_of(self)
+            origin = Origin(self.name, Versions(shelf).latest(live=True), request, holdout, held_out)
+            return replace(Guidance() if held_out else recall(shelf, text, tokens), origin=origin)
 
     def lessons(self, *, retired: bool = False) -> list[Lesson]:
         return [lesson for lesson in shelf_of(self).all() if retired or lesson.status != "retired"]
@@ -181,6 +209,8 @@ class Playbook:
 
     @contextmanager
     def _changing(self) -> Iterator[Versions]:
+        if self.snapshot:
+            raise InputError("A snapshot cannot be changed. Change its playbook, and export that again.")
         with self._database.writing():
             yield Versions(Shelf.create(self._database, self.name))
 

@@ -8,11 +8,9 @@ from hardwon.core.errors import InputError
 from hardwon.core.text import estimate_tokens
 from hardwon.playbook.guidance import Guidance, entry, fenced
 from hardwon.playbook.lesson import Lesson
-from hardwon.playbook.shelf import Shelf
+from hardwon.playbook.shelf import RecallSettings, Shelf
 
-DEFAULT_TOKENS = 1000
-DEFAULT_PLACES = 8
-"""For lessons besides the general ones, where no token budget is given. One with an example takes two."""
+DEFAULT_TOKENS = RecallSettings.tokens
 
 _SMALLEST_LESSON = 5
 _FENCE_TOKENS = estimate_tokens(fenced(["-"]))
@@ -34,9 +32,12 @@ def recall(
     """
     if tokens is not None and tokens < 0:
         raise InputError(f"A token budget cannot be negative, and {tokens} is.")
-    budget = (DEFAULT_TOKENS if tokens is None else tokens) - _FENCE_TOKENS
+    settings = shelf.recall_settings()
+    if settings.everything and tokens is None:
+        return Guidance(tuple(lesson for lesson in shelf.all() if lesson.live and not unless(lesson)))
+    budget = (settings.tokens if tokens is None else tokens) - _FENCE_TOKENS
     most = min(max(budget, 0) // _SMALLEST_LESSON, 10**6)
-    places = DEFAULT_PLACES if tokens is None else most
+    places = settings.places if tokens is None else most
     with shelf.database.reading():
         always = [lesson for lesson in shelf.general(most + spare) if not unless(lesson)]
         general, used = _fitting(always, budget // 2, most)

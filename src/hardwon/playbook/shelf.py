@@ -1,9 +1,10 @@
 """The rows that hold one playbook's lessons, and the search index over the live ones."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
-from hardwon.core.data import words_of
+from hardwon.core.data import Json, words_of
 from hardwon.playbook.lesson import Lesson
 from hardwon.playbook.terms import terms
 from hardwon.state.database import Database
@@ -12,6 +13,14 @@ _MOST_QUERY_TERMS = 4000
 _FEWEST_SEARCHED, _MOST_SEARCHED = 6, 64
 _MOST_MATCHES = 1000
 """Ranking costs time for each lesson that holds a term, and the commonest terms say the least."""
+
+
+@dataclass(frozen=True)
+class RecallSettings:
+    tokens: int = 1000
+    places: int = 8
+    """For lessons besides the general ones, where no token budget is given. One with an example takes two."""
+    everything: bool = False
 
 
 class Shelf:
@@ -59,8 +68,40 @@ class Shelf:
                 *(lesson.key, json.dumps(lesson.to_json())),
             )
             if lesson.live:
-                words = " ".join(terms(searchable_text(lesson)))
-                database.write(f"INSERT INTO {self._index} (rowid, terms) VALUES (?, ?)", position, words)
+                self._index_at(position, lesson)
+
+    def fill(self, rows: Sequence[Json]) -> None:
+        """An empty shelf, at once, with live lessons as `indexed` gives them. It is only for reading."""
+        with self.database.writing():
+            self.database.write_each(
+                "INSERT INTO lessons VALUES (?, ?, ?, 1, ?, ?, '', ?)",
+                (
+                    (self.number, lesson["id"], place, lesson["always"], row["filler"], json.dumps(lesson))
+                    for place, row in enumerate(rows, 1)
+                    if (lesson := row["lesson"])
+                ),
+            )
+            words = enumerate((row["terms"] for row in rows), 1)
+            self.database.write_each(f"INSERT INTO {self._index} (rowid, terms) VALUES (?, ?)", words)
+
+    def index_afresh(self) -> None:
+        """A deleted entry lingers in the index until it is rebuilt."""
+        self.database.write(f"DELETE FROM {self._index}")
+        query = "SELECT position, body FROM lessons WHERE playbook = ? AND live"
+        for position, body in self.database.rows(query, self.number):
+            self._index_at(position, Lesson.from_json(json.loads(body)))
+        self.database.write(f"INSERT INTO {self._index} ({self._index}) VALUES ('rebuild')")
+
+    def recall_settings(self) -> RecallSettings:
+        stored = self.database.value(
+            "SELECT json_extract(setup, '$.recall') FROM playbooks WHERE id = ?", self.number
+        )
+        return RecallSettings(**json.loads(stored or "{}"))
+
+    def _index_at(self, position: int, lesson: Lesson) -> None:
+        self.database.write(
+            f"INSERT INTO {self._index} (rowid, terms) VALUES (?, ?)", position, _terms_of(lesson)
+        )
 
     def take_out(self, lesson_id: str) -> None:
         row = "FROM lessons WHERE playbook = ? AND id = ?"
@@ -128,6 +169,14 @@ def searchable_text(lesson: Lesson) -> str:
     return "\n".join(
         example if lesson.example_only else [lesson.tactic, *example, words_of(lesson.provenance.get("when"))]
     )
+
+
+def indexed(lesson: Lesson) -> dict[str, Json]:
+    return {"lesson": lesson.to_json(), "terms": _terms_of(lesson), "filler": _is_filler(lesson)}
+
+
+def _terms_of(lesson: Lesson) -> str:
+    return " ".join(terms(searchable_text(lesson)))
 
 
 def _is_filler(lesson: Lesson) -> bool:

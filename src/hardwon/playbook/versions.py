@@ -31,6 +31,12 @@ class Versions:
         query = "SELECT number FROM versions WHERE playbook = ? AND live >= ? ORDER BY number DESC LIMIT 1"
         return int(self._database.value(query, self._shelf.number, live) or 0)
 
+    def start_at(self, number: int) -> None:
+        """For a shelf that was filled from a snapshot."""
+        self._database.write(
+            "INSERT INTO versions VALUES (?, ?, '', 'snapshot', NULL, 1, '[]')", self._shelf.number, number
+        )
+
     def commit(self, lessons: Iterable[Lesson], note: str, run: str | None = None) -> Version | None:
         """Give lessons these new states, as one version. None if they all had them already."""
         with self._database.writing():

@@ -10,6 +10,7 @@ from hardwon.core.data import Json, as_text
 from hardwon.core.gate import mean_interval
 from hardwon.core.masking import mask, mask_data
 from hardwon.core.text import clip, printable
+from hardwon.evaluation.live import LiveReport
 from hardwon.loops.evolve.archive import Archive
 from hardwon.playbook.evidence import current_answerer, evidence_on
 from hardwon.playbook.playbook import Playbook, shelf_of
@@ -23,7 +24,7 @@ MOST_ROWS = 300
 _IN_A_TIMELINE = ("solve_step", "search_step", "round_ended", "caution", "error")
 
 
-def page(playbook: Playbook, run: StoredRun | None) -> str:
+def page(playbook: Playbook, run: StoredRun | None, live: LiveReport | None = None) -> str:
     shelf = shelf_of(playbook)
     history, versions = History(shelf.database), Versions(shelf)
     result = (run and run.result) or {}
@@ -31,6 +32,7 @@ def page(playbook: Playbook, run: StoredRun | None) -> str:
     return _template().render(
         playbook=playbook.name,
         run=run,
+        live=live,
         setup=mask_data(run.setup) if run else {},
         result=result,
         roles=history.usage_by_role(run.id) if run else {},

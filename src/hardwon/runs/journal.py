@@ -14,6 +14,7 @@ _REUSE_SECONDS = 7 * 24 * 3600
 """The model behind a name can change, and an old answer would then credit that change to the lessons."""
 
 _enclosing_step: ContextVar[str] = ContextVar("enclosing_step", default="")
+_keeping_nothing: ContextVar[bool] = ContextVar("keeping_nothing", default=False)
 
 
 class Journal:
@@ -35,6 +36,8 @@ class Journal:
         the order in which parallel steps finish does not matter, and repeats stay independent samples.
         `share` is a hash of all else that the result depends on. Given one, later runs reuse the result.
         """
+        if _keeping_nothing.get():
+            return json.loads(json.dumps(await work()))
         name = f"{_enclosing_step.get()}/{digest(identity)}"
         self._repeats[name] += 1
         key = f"{name}.{self._repeats[name]}"
@@ -63,6 +66,15 @@ class Journal:
             yield
         finally:
             _enclosing_step.reset(token)
+
+    @contextmanager
+    def keeping_nothing(self) -> Iterator[None]:
+        """For steps whose results must not reach the disk."""
+        token = _keeping_nothing.set(True)
+        try:
+            yield
+        finally:
+            _keeping_nothing.reset(token)
 
     def forget(self, step: str = "") -> None:
         """Drop the steps inside `step`; by default, all of this run's."""

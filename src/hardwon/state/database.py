@@ -4,7 +4,7 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -67,6 +67,21 @@ class Database:
         with self._transaction(write=True) as connection:
             connection.execute(statement, values)
 
+    def write_each(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
+        with self._transaction(write=True) as connection:
+            connection.executemany(statement, rows)
+
+    @property
+    def size(self) -> int:
+        return sum(file.stat().st_size for file in self.folder.glob("hardwon.db*")) if self.folder else 0
+
+    def compact(self) -> bool:
+        """Rewrite the file without its free pages. Returns whether its log could be emptied too."""
+        with self._transaction(write=True) as connection:
+            connection.commit()
+            connection.execute("VACUUM")
+            return not connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+
     def close(self) -> None:
         with self._lock:
             if self._connection is not None:
@@ -80,9 +95,10 @@ class Database:
     @contextmanager
     def _transaction(self, *, write: bool) -> Iterator[sqlite3.Connection]:
         if self._process != os.getpid():  # A connection must not be used, or even closed, across a fork.
-            _inherited.append(self._connection)
-            self._lock, self._connection, self._on_disk = threading.RLock(), None, False
-            self._process = os.getpid()
+            if self.path:  # One in memory holds no lock on a file, and holds all of a snapshot.
+                _inherited.append(self._connection)
+                self._connection, self._on_disk = None, False
+            self._lock, self._process = threading.RLock(), os.getpid()
         with self._lock:
             try:
                 if self._connection is not None and self._connection.in_transaction:

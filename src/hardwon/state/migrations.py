@@ -84,9 +84,17 @@ CREATE TABLE evidence (
 )
 """
 
+_SCORES = """
+CREATE TABLE scores (
+    run TEXT NOT NULL, phase TEXT NOT NULL, key TEXT NOT NULL, body TEXT NOT NULL,
+    PRIMARY KEY (run, phase, key)
+)
+"""
+
 MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [
     _statements(_FIRST),
     _statements(_REFLECT),
     _statements(_CLOSING_THE_LOOP),
+    _statements(_SCORES),
 ]
 """A store's format version, `PRAGMA user_version`, is how many of these it has been through."""

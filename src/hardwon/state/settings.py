@@ -74,7 +74,9 @@ def _roles(value: object) -> dict[str, Any]:
     return dict(pair.split("=", 1) for pair in pairs)
 
 
-_seconds = _amount({"s": 1, "m": 60, "h": 3600}, "seconds, or a time such as 90s, 15m or 2h")
+_seconds = _amount(
+    {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}, "seconds, or a time such as 90s, 15m or 2h"
+)
 
 _PARSERS: dict[str, Callable[[object], Any]] = {
     "state": _text,
@@ -83,6 +85,7 @@ _PARSERS: dict[str, Callable[[object], Any]] = {
     "agent": _text,
     "score": _text,
     "worker": _text,
+    "redact": _text,
     "sandbox": _text,
     "cluster": _text,
     "model": _text,
@@ -165,6 +168,10 @@ class Settings:
     def guarded(self) -> dict[str, Any]:
         """The file's settings that take effect only after `hardwon trust`."""
         return {name: value for name, value in self.in_file.items() if _needs_trust(name, value)}
+
+
+def seconds_in(text: str, source: str) -> float:
+    return float(_parse("timeout", text, source))
 
 
 def _needs_trust(name: str, value: Any) -> bool:

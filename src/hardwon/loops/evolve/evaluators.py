@@ -15,6 +15,7 @@ from hardwon.core.data import Json
 from hardwon.core.episode import Episode
 from hardwon.core.errors import Fault, UnusableReply
 from hardwon.core.masking import mask_data
+from hardwon.core.redaction import Redact
 from hardwon.evaluation.cases.case import Case
 from hardwon.evaluation.runner import Recall, Runner
 from hardwon.loops.evolve.archive import write_files
@@ -56,7 +57,7 @@ class OwnEvaluator:
         self._runners.clear()
         if split == "smoke":
             self._runners[key] = runner
-        runner.reusing = not afresh
+        runner.reusing, runner.label = not afresh, f"design {key[:8]}, "
         with self.run.journal.within([key, split]):
             try:
                 episodes = await runner.attempt(cases, self.recall, split)
@@ -74,6 +75,7 @@ class OutsideEvaluator:
     command: str
     timeout: float
     instructions: str
+    redact: Redact | None
 
     async def score(self, plan: Plan, cases: Sequence[Case], split: str, *, afresh: bool = False) -> Scored:
         self.run.unmetered = True
@@ -90,7 +92,11 @@ class OutsideEvaluator:
         metrics = Metrics.model_validate(outcome)
         pairs = zip(cases, metrics.acc_list, strict=True)
         return Scored(
-            metrics, [Episode(case.input, None, score, expected=case.expected) for case, score in pairs]
+            metrics,
+            [
+                Episode(case.input, None, score, expected=case.expected).redacted(self.redact)
+                for case, score in pairs
+            ],
         )
 
     async def _ask(self, plan: Plan, cases: Sequence[Case], split: str) -> Json:

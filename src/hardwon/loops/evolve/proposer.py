@@ -99,7 +99,9 @@ async def propose(
         "tools": has_tools(model),
         "room": 300 if small else 3000,
     }
-    turns: list[Turn] = []
+    # The embedded model answers the example case, unless it is shown what a proposal looks like.
+    sample = Turn("user", template.block("sample_user")), Turn("assistant", template.block("sample_reply"))
+    turns = list(sample) if small else []
 
     async def ask(block: str, kind: type[Reply]) -> Reply:
         turns.append(Turn("user", template.block(block, **values)))

@@ -21,10 +21,16 @@ class Method:
     epochs: int = 1
     batch_size: int = 8
     seed: int = 0
+    recall: Literal["relevant", "all"] | None = None
+    """None keeps the playbook's own."""
+    reflector: bool = True
+    prompts: str | None = None
 
     def __post_init__(self) -> None:
         if self.examples not in ("attach", "none"):
             raise InputError(f"--examples is attach or none, not {self.examples!r}.")
+        if self.recall not in (None, "relevant", "all"):
+            raise InputError(f"--recall is relevant or all, not {self.recall!r}.")
         if self.epochs < 1:
             raise InputError(f"--epochs must be at least 1, not {self.epochs}.")
         if not 1 <= self.batch_size <= _LARGEST_BATCH:

@@ -1,22 +1,23 @@
-"""The stored episodes of `refine` and `solve`, as failures to learn from."""
+"""Stored episodes, of `refine`, `solve` or live traffic, as failures to learn from. None is run again."""
 
 from dataclasses import replace
 
-from hardwon.core.data import digest
+from hardwon.core.data import Json, as_text, digest, normalise
 from hardwon.core.episode import Episode
-from hardwon.playbook.memory import Memory
-from hardwon.playbook.shelf import Shelf
+from hardwon.evaluation.cases.case import Case
 from hardwon.runs.episodes import episode_of, runs_with_episodes
+from hardwon.runs.traffic import Traffic
+from hardwon.state.database import Database
 
 _MENDED = "The first attempt failed. The steps show why, and what worked in the end."
 
 
-def unstudied_episodes(shelf: Shelf, playbook: str, run: str, reviewer: str) -> dict[str, Episode]:
-    """By a key that marks each as studied. One that passed at its first attempt teaches nothing."""
-    seen, found = Memory(shelf, run).case_uses("study"), {}
-    for source in runs_with_episodes(shelf.database, playbook):
-        episode = episode_of(shelf.database, source)
-        if episode and (key := digest(source, episode.score, reviewer)) not in seen:
+def failed_in_runs(database: Database, playbook: str) -> dict[str, Episode]:
+    """By a key for each. One that passed at its first attempt teaches nothing."""
+    found = {}
+    for source in runs_with_episodes(database, playbook):
+        if episode := episode_of(database, source):
+            key = digest(source, episode.score)
             if not episode.passed:
                 found[key] = episode
             elif len(episode.steps) > 1:
@@ -25,3 +26,26 @@ def unstudied_episodes(shelf: Shelf, playbook: str, run: str, reviewer: str) -> 
                     episode, output=first.get("output") or first.get("report"), score=0.0, feedback=_MENDED
                 )
     return found
+
+
+def failed_in(traffic: Traffic, playbook: str) -> dict[str, Episode]:
+    """By a key that changes with its feedback. Of the requests with one input, the last stands for all."""
+    found = {}
+    for id, record in traffic.episodes.items():
+        expected, output = record.get("expected"), record.get("output")
+        wrong = (
+            normalise(expected) != normalise(output) if expected is not None else bool(record.get("feedback"))
+        )
+        score = float(record.get("score", not wrong))
+        if score < 1 and record.get("input") and record.get("playbook", playbook) == playbook:
+            steps, lessons = _listed(record.get("steps")), _listed(record.get("lessons"))
+            feedback = as_text(record.get("feedback", ""))
+            episode = Episode(
+                record["input"], output, score, feedback, expected, tuple(steps), tuple(map(str, lessons))
+            )
+            found[Case(episode.input).key] = digest(id, score, feedback, expected), episode
+    return dict(found.values())
+
+
+def _listed(value: Json) -> list[Json]:
+    return value if isinstance(value, list) else []

@@ -54,7 +54,8 @@ def make_plan(
     batches = math.ceil(training / method.batch_size) + (len(method.windows(cases)) if method.online else 0)
     drafts = 1 if method.examples == "none" else 2
     calls = {
-        "training": method.epochs * (training * calls_per_case + batches * len(ROLES)),
+        "training": method.epochs
+        * (training * calls_per_case + batches * (len(ROLES) - (not method.reflector))),
         "validation": len(splits.validation) * calls_per_case * (1 + drafts),
         "test": len(splits.test) * calls_per_case * (1 if method.online else 2),
     }

@@ -111,9 +111,11 @@ class Teacher:
         reflector = Reflector(self._models["reflector"], self._instructions)
         curator = Curator(self._models["curator"], self.guards, self._run.id)
         history = [*self._earlier_reviews, *self.reviews]
-        rated = await reflector.review(self._fresh(proposals), batch, self.curated, history)
+        rated = self._fresh(proposals)
+        if self._method.reflector:
+            rated = await reflector.review(rated, batch, self.curated, history)
         self.curated = await curator.decide([one for one in rated if _needs_decision(one)], self.curated)
-        self._remember(rated)
+        self._remember(rated if self._method.reflector else [])
 
     @contextmanager
     def _skipping_unusable(self) -> Iterator[None]:

@@ -15,13 +15,21 @@ from hardwon.playbook.exchange.entry import Entry
 from hardwon.playbook.exchange.merge import Merge, Source
 from hardwon.playbook.lesson import Delta, Lesson
 from hardwon.playbook.shelf import Shelf
+from hardwon.playbook.snapshot import MARK, snapshot_text
 from hardwon.playbook.versions import Versions
 from hardwon.state.user_files import UserFile
 
 MAX_BYTES = 8000
 """Of the block, which an agent reads with every prompt. Codex reads 32 KiB of guidance in all."""
 
-_SUFFIXES = {".md": "markdown", ".markdown": "markdown", ".jsonl": "jsonl", ".txt": "ace", "": "skill"}
+_SUFFIXES = {
+    ".md": "markdown",
+    ".markdown": "markdown",
+    ".jsonl": "jsonl",
+    ".txt": "ace",
+    ".json": "snapshot",
+    "": "skill",
+}
 _SKILL_NAME = re.compile(r"[a-z0-9]+(?:-[a-z0-9]+)*")
 _SKILL_HEAD = (
     "---\nname: {name}\ndescription: Lessons from earlier work on this project, such as its conventions, its "
@@ -47,6 +55,8 @@ def export_lessons(
     """With no path nothing is written. Edits in the file that were never imported are not overwritten."""
     format = format or (_format_by_name(path) if path else "jsonl")
     file = UserFile.read(_skill_file(path) if format == "skill" else path) if path else UserFile(Path(), "")
+    if format == "snapshot":
+        return _export_snapshot(shelf, file if path else None, force)
     name, source = str(file.path), os.path.realpath(file.path)
     with shelf.database.writing():
         known = Source.of(shelf, source)
@@ -81,6 +91,18 @@ def export_lessons(
     return Exported(name if path else None, format, list(ids), left_out, estimate_tokens(text), text)
 
 
+def _export_snapshot(shelf: Shelf, file: UserFile | None, force: bool) -> Exported:
+    if file and file.text.strip() and MARK not in file.text and not force:
+        raise InputError(
+            f"{file.path} is no snapshot, and would be overwritten. Name another file, or give --force."
+        )
+    text = snapshot_text(shelf, shelf.database.value("SELECT name FROM playbooks WHERE id = ?", shelf.number))
+    if file:
+        file.write(text)
+    ids = [row["lesson"]["id"] for row in json.loads(text)["lessons"]]
+    return Exported(str(file.path) if file else None, "snapshot", ids, [], estimate_tokens(text), text)
+
+
 def import_lessons(shelf: Shelf, path: Path, *, dry_run: bool = False) -> list[Delta]:
     file = UserFile.read(path / "SKILL.md" if path.is_dir() else path, needed=True)
     format, source = _format_by_content(file), os.path.realpath(file.path)
@@ -91,7 +113,7 @@ def import_lessons(shelf: Shelf, path: Path, *, dry_run: bool = False) -> list[D
         never_had_a_block = all(name != id for name, (id, _) in known.base.items())
         whole = _is_whole(format, file.text) or (bool(entries) and never_had_a_block)
         merge = Merge(shelf, known.base, file.path.name).of(entries, absent_is_removed=whole)
-        if not entries and not merge.before:
+        if not entries and not merge.before and markdown.END not in file.text:
             raise InputError(f"{file.path} holds no lesson.")
         deltas = [Delta(shelf.get(lesson.id), lesson) for lesson in merge.lessons.values()]
         if not dry_run:
@@ -146,12 +168,16 @@ def _skill_file(path: Path) -> Path:
 def _format_by_name(path: Path) -> str:
     if not (format := "skill" if path.name == "SKILL.md" else _SUFFIXES.get(path.suffix.lower())):
         raise InputError(
-            f"The name {path.name} says no format. End it in .md, .jsonl or .txt, or give --format."
+            f"The name {path.name} says no format. End it in .md, .json, .jsonl or .txt, or give --format."
         )
     return format
 
 
 def _format_by_content(file: UserFile) -> str:
+    if f'"{MARK}"' in file.text[:100]:
+        raise InputError(
+            f"{file.path} is a snapshot, which is for `Playbook.load`. Share a playbook as .jsonl."
+        )
     if file.text.lstrip().startswith("{") or file.path.suffix.lower() in (".json", ".jsonl"):
         with suppress(ValueError, RecursionError):
             if isinstance(document := json.loads(file.text), dict) and "skills" in document:

@@ -1,0 +1,34 @@
+"""`hardwon forget`."""
+
+import sys
+from dataclasses import asdict
+
+import click
+
+from hardwon.cli.options import json_option, read_long_text
+from hardwon.cli.output import say, say_json, say_table
+from hardwon.state.database import Database
+from hardwon.state.settings import Settings
+
+
+@click.command("forget", short_help="Erase a text from everything that is stored.")
+@click.argument("text", callback=read_long_text)
+@click.option("--yes", is_flag=True, help="Erase it without asking.")
+@click.option("--state", metavar="DIR", help="The state folder.")
+@json_option
+def command(text: str, yes: bool, state: str | None, as_json: bool) -> None:
+    """Show where TEXT is stored, in any playbook or run, and then erase it for good."""
+    from hardwon.api.forgetting import forget
+
+    database = Database(Settings().state_folder(state))
+    matches = forget(database, text, erase=yes)
+    if as_json:
+        return say_json({"matches": list(map(asdict, matches)), "erased": yes})
+    if not matches:
+        return say(f"Nothing in {database.folder} holds that text.")
+    say_table(("WHERE", "TIMES", "FOR EXAMPLE"), [(one.where, one.times, one.examples[0]) for one in matches])
+    if not yes:
+        if not sys.stdin.isatty() or not click.confirm("Erase it? This cannot be undone", err=True):
+            return say("Nothing was erased. --yes erases it.")
+        forget(database, text, erase=True)
+    return say("Erased. Exported files, snapshots, reports, ledgers and your own case files are not covered.")

@@ -1,0 +1,93 @@
+"""`hardwon runs export` and `prune`."""
+
+import csv
+import io
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from hardwon.cli.options import store_options
+from hardwon.cli.output import say, say_json
+from hardwon.core.data import Json, as_text
+from hardwon.core.masking import mask_data
+from hardwon.core.text import count, well_formed
+from hardwon.runs import pruning
+from hardwon.runs.history import History
+from hardwon.runs.scores import FIELDS, scores_of
+from hardwon.state.database import Database
+from hardwon.state.settings import Settings, seconds_in
+from hardwon.state.user_files import UserFile
+
+
+@click.command()
+@click.argument("run", default="last")
+@click.option(
+    "--out", type=click.Path(path_type=Path), metavar="FILE", help="JSON, or only the scores as .csv."
+)
+@store_options
+def export(run: str, out: Path | None, state: str | None, playbook: str | None, as_json: bool) -> None:
+    """Write a run's settings, result and the score of each case in each phase."""
+    history = History(database := Database(Settings().state_folder(state)))
+    found = history.find(run, playbook=playbook)
+    scores = scores_of(database, found.id)
+    document = {
+        "run": found.id,
+        **{
+            name: getattr(found, name)
+            for name in ("command", "playbook", "status", "started", "inputs", "result")
+        },
+        "settings": mask_data(found.setup | found.options),
+        "usage": asdict(history.usage(found.id)),
+        "cases": scores,
+    }
+    if out is None:
+        return say_json(document)
+    UserFile(out, "").write(
+        _table(scores) if out.suffix.lower() == ".csv" else json.dumps(document, indent=2) + "\n"
+    )
+    return (
+        say_json({"path": str(out), "n": len(scores)})
+        if as_json
+        else say(f"Wrote {count(len(scores), 'score')} to {out}.")
+    )
+
+
+def _table(scores: list[dict[str, Json]]) -> str:
+    def cell(value: Json) -> str:
+        """A spreadsheet would run it as a formula."""
+        text = "" if value is None else well_formed(as_text(value))
+        return (
+            f"'{text}"
+            if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))
+            else text
+        )
+
+    columns, text = ("phase", *FIELDS), io.StringIO()
+    csv.writer(text).writerows([columns, *([cell(row[name]) for name in columns] for row in scores)])
+    return f"\ufeff{text.getvalue()}"
+
+
+@click.command()
+@click.option("--older-than", required=True, metavar="AGE", help="Such as 30d or 12h.")
+@click.option("--dry-run", is_flag=True, help="Only count them.")
+@store_options
+def prune(older_than: str, dry_run: bool, state: str | None, playbook: str | None, as_json: bool) -> None:
+    """Delete old runs with their journals and episodes, and give the space back. Lessons stay."""
+    if not older_than[-1:].isalpha():
+        raise click.BadParameter("it needs a unit, as in 30d or 12h.", param_hint="--older-than")
+    database = Database(Settings().state_folder(state))
+    runs = pruning.old_runs(database, seconds_in(older_than, "--older-than"), playbook)
+    before = database.size
+    if runs and not dry_run:
+        pruning.prune(database, runs)
+    freed = max(0, before - database.size)
+    if as_json:
+        say_json({"runs": runs, "freed_bytes": freed, "dry_run": dry_run})
+    else:
+        say(
+            f"{count(len(runs), 'run')} would go."
+            if dry_run
+            else f"Deleted {count(len(runs), 'run')}, and freed {freed >> 10:,} KB."
+        )

@@ -1,0 +1,44 @@
+"""`hardwon traffic`."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from hardwon.cli.options import store_options
+from hardwon.cli.output import points, say, say_json, say_table
+from hardwon.evaluation.live import Group, LiveReport, compare_live
+from hardwon.playbook.playbook import Playbook
+from hardwon.runs.recorder import FILE
+from hardwon.runs.traffic import read_traffic, traffic_file
+
+
+@click.command("traffic", short_help="See whether the lessons help in recorded traffic.")
+@click.argument("files", nargs=-1, type=click.Path(path_type=Path))
+@store_options
+def command(files: tuple[Path, ...], state: str | None, playbook: str | None, as_json: bool) -> None:
+    """Compare requests that got lessons with those held out, and show the scores by playbook version."""
+    report = live_report(files or (Path(FILE),), Playbook.open(state, playbook))
+    if as_json:
+        return say_json(asdict(report))
+    rows = [
+        ("?" if one.version is None else one.version, _cell(one.lessons), _cell(one.held_out))
+        for one in report.versions
+    ]
+    say_table(("VERSION", "WITH LESSONS", "HELD OUT"), rows)
+    if report.gain is not None and report.low is not None and report.high is not None:
+        share, interval = f"{report.holdout:.0%}", f"{points(report.low)} to {points(report.high)}"
+        say(f"\nWith {share} held out: {_cell(report.lessons)}, against {_cell(report.held_out)}.")
+        say(f"Gain: {points(report.gain)} points (95% interval {interval}).")
+    return say("\n".join([f"Verdict: {report.verdict}.", *report.notes]))
+
+
+def live_report(files: tuple[Path, ...], playbook: Playbook) -> LiveReport:
+    paths = [traffic_file(file, playbook.state) for file in files]
+    return compare_live(read_traffic(paths, texts=False), playbook.name)
+
+
+def _cell(group: Group) -> str:
+    if group.score is None:
+        return f"no score, of {group.requests:,}"
+    return f"{group.score:.1%} ({group.low:.1%} to {group.high:.1%}) on {group.n:,} of {group.requests:,}"

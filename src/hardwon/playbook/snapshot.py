@@ -1,0 +1,70 @@
+"""The live lessons as one file for production, and the playbook in memory that it loads as."""
+
+import json
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from hardwon.core.data import Json, digest
+from hardwon.core.errors import InputError
+from hardwon.core.masking import mask
+from hardwon.playbook.lesson import Lesson
+from hardwon.playbook.memory import Memory
+from hardwon.playbook.shelf import Shelf, indexed
+from hardwon.playbook.versions import Versions
+from hardwon.state.database import Database
+from hardwon.state.user_files import UserFile
+
+FORMAT = 1
+MARK = "hardwon_snapshot"
+
+_SHIPPED_ORIGIN = ("source", "run", "when")
+"""The rest of a provenance names transcripts and cases."""
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    name: str
+    instructions: str
+    hash: str
+    database: Database
+
+
+def snapshot_text(shelf: Shelf, name: str) -> str:
+    """Each lesson comes with its search terms, so that loading need not work them out."""
+    with shelf.database.reading():
+        lessons = [_shipped(lesson) for lesson in shelf.all() if lesson.live]
+        head = {
+            MARK: FORMAT,
+            "playbook": name,
+            "version": Versions(shelf).latest(live=True),
+            "instructions": mask(Memory(shelf).setup().get("instructions") or ""),
+            "recall": asdict(shelf.recall_settings()),
+        }
+    rows = list(map(indexed, lessons))
+    head["hash"] = digest(head, rows)
+    return json.dumps(head)[:-1] + ', "lessons": [\n' + ",\n".join(map(json.dumps, rows)) + "\n]}\n"
+
+
+def load_snapshot(path: Path) -> Snapshot:
+    try:
+        document: Json = json.loads(UserFile.read(path, needed=True).text)
+        if document[MARK] > FORMAT:
+            raise InputError(f"{path} was written by a newer version of Hardwon. Upgrade to load it.")
+        stated, rows = document.pop("hash"), document.pop("lessons")
+    except InputError:
+        raise
+    except (ValueError, LookupError, TypeError, RecursionError):
+        raise InputError(
+            f"{path} is no whole snapshot. `playbook export --format snapshot` writes one."
+        ) from None
+    if digest(document, rows) != stated:
+        raise InputError(f"{path} was changed after it was exported: its hash does not fit. Export it again.")
+    shelf = Shelf.create(Database(None), document["playbook"])
+    shelf.fill(rows)
+    Memory(shelf).keep_setup({"recall": document["recall"]})
+    Versions(shelf).start_at(document["version"])
+    return Snapshot(document["playbook"], document["instructions"], stated, shelf.database)
+
+
+def _shipped(lesson: Lesson) -> Lesson:
+    return replace(lesson, provenance={k: v for k, v in lesson.provenance.items() if k in _SHIPPED_ORIGIN})

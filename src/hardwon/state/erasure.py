@@ -1,0 +1,91 @@
+"""Taking a text out of stored values, however it is cased, spaced or encoded there, and nothing else."""
+
+import base64
+import json
+import re
+from contextlib import suppress
+
+from hardwon.core.data import Json
+from hardwon.core.errors import InputError
+from hardwon.core.text import one_line
+
+IN_ITS_PLACE = "[forgotten]"
+
+_SHORTEST = 4
+_CASE_DATA = ("input", "output", "expected", "steps", "output_before", "output_after")
+_OURS = re.compile(r"L[0-9a-f]{12}|[0-9a-f]{20,}|\d{8}-[0-9a-f]{10}|\d{4}-\d\d-\d\dT[\d:]{8}Z")
+"""Ids, hashes and times, in which a number can turn up by chance."""
+_VOCABULARY = (
+    "status",
+    "op",
+    "kind",
+    "type",
+    "verdict",
+    "generation",
+    "stage",
+    "rating",
+    "source",
+    "action",
+    "about",
+)
+_FILE_MODES = ("100644", "100755", "120000")
+
+
+class Eraser:
+    def __init__(self, text: str) -> None:
+        if len(text.strip()) < _SHORTEST or text.strip().casefold() in IN_ITS_PLACE:
+            raise InputError(f"Give at least {_SHORTEST} characters that are no part of {IN_ITS_PLACE}.")
+        # JSON inside a text, such as a model's reply, spells some characters as escapes.
+        words = ("".join(map(_in_any_spelling, word)) for word in text.split())
+        self._pattern = re.compile(r"(?:\s|\\+[nrt])+".join(words), re.IGNORECASE)
+        self.seen: list[str] = []
+        """Each match, with the words around it."""
+
+    def in_text(self, text: str) -> str:
+        def replaced(found: re.Match[str]) -> str:
+            self.seen.append(one_line(text[max(0, found.start() - 30) : found.end() + 30], 200))
+            return IN_ITS_PLACE
+
+        return self._pattern.sub(replaced, text)
+
+    def in_json(self, text: str) -> str:
+        """Exactly as it was, if it holds no match."""
+        try:
+            value, before = json.loads(text), len(self.seen)
+            erased = self._in_value(value, "", data=False)
+        except (ValueError, RecursionError):
+            return self.in_text(text)
+        return json.dumps(erased) if len(self.seen) > before else text
+
+    def _in_value(self, value: Json, field: str, *, data: bool) -> Json:
+        """Outside a case's own `data`, field names and our own words are left, so that all still opens."""
+        match value:
+            case dict():
+                return {
+                    self.in_text(key) if data or not key.isidentifier() else key: self._in_value(
+                        item, key, data=data or key in _CASE_DATA
+                    )
+                    for key, item in value.items()
+                }
+            case [str(mode), str(content)] if mode in _FILE_MODES:
+                return [mode, self._in_base64(content)]
+            case list():
+                return [self._in_value(item, field, data=data) for item in value]
+            case str() if data or not (
+                _OURS.fullmatch(value) or (field in _VOCABULARY and value.isidentifier())
+            ):
+                return self.in_text(value)
+            case int() | float() if data and (erased := self.in_text(str(value))) != str(value):
+                return erased
+        return value
+
+    def _in_base64(self, content: str) -> str:
+        with suppress(ValueError):
+            text = base64.b64decode(content).decode(errors="surrogateescape")
+            return base64.b64encode(self.in_text(text).encode(errors="surrogateescape")).decode()
+        return content
+
+
+def _in_any_spelling(character: str) -> str:
+    escapes = {json.dumps(form)[1:-1] for form in (character.lower(), character.upper())}
+    return f"(?:{'|'.join(map(re.escape, sorted({character, *escapes}, key=len, reverse=True)))})"

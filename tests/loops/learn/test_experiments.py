@@ -1,0 +1,57 @@
+from pathlib import Path
+
+import pytest
+from support.projects import write
+from support.world import tickets
+
+import hardwon
+from hardwon.playbook.playbook import shelf_of
+from hardwon.playbook.snapshot import snapshot_text
+
+
+def learn(world, **options):
+    return hardwon.learn(tickets(), instructions="Route the ticket.", **world.server.options, **options)
+
+
+def test_recalling_everything_is_what_is_tested_kept_and_shipped(world, playbook):
+    assert learn(world, recall="all").committed
+    for number in range(20):
+        playbook.add(f"Unrelated {number}.")
+    Path("s.json").write_text(snapshot_text(shelf_of(playbook), "default"))
+    assert len(playbook.recall("x").general) == len(hardwon.Playbook.load("s.json").recall("x").ids) == 23
+    with pytest.raises(hardwon.InputError, match="new --playbook"):
+        learn(world, recall="relevant")
+
+
+def test_another_playbook_shares_nothing_and_can_skip_the_reflector(world):
+    first = learn(world)
+    world.server.seen.clear()
+    second = learn(world, playbook="bare", reflector=False)
+    assert (second.verdict, second.test.before, second.test.uses, second.reused) == (
+        "better",
+        first.test.before,
+        1,
+        0,
+    )
+    assert (len(world.asked("reflector")), bool(world.asked("curator"))) == (0, True)
+
+
+def test_a_users_block_replaces_ours_and_a_mistake_in_it_is_named(world):
+    write({"mine/generator.jinja": "{% block sample_user %}{% endblock %}"})
+    assert learn(world, prompts="mine").committed
+    assert [role for role, _ in world.asked("generator")[0].messages] == ["system", "user"]
+    mistakes = {
+        "{% block user %}{{ nope }}{% endblock %}": "nope",
+        "{% block": "line 1",
+        "Plain text.": "the blocks",
+    }
+    for number, (text, message) in enumerate(mistakes.items()):
+        write({"mine/generator.jinja": text})
+        with pytest.raises(hardwon.InputError, match=message):
+            learn(world, prompts="mine", playbook=f"p{number}")
+
+
+def test_a_redactor_that_fails_stops_the_run_and_leaves_no_text(playbook):
+    with pytest.raises(hardwon.InputError, match="redact function raised ValueError"):
+        hardwon.evaluate([{"input": "a private text", "expected": "b"}], agent=str.upper, redact=int)
+    assert not any(b"private text" in file.read_bytes().lower() for file in playbook.state.iterdir())
