@@ -49,7 +49,8 @@ def test_it_recalls_as_the_original_does_from_any_thread_and_after_a_fork(playbo
         assert list(threads.map(lambda query: loaded.recall(*query), queries)) == [
             playbook.recall(*q) for q in queries
         ]
-    assert loaded.recall("card").origin == (expected := playbook.recall("card")).origin
+    expected = playbook.recall("card")
+    assert loaded.recall("card").origin == expected.origin
     if not (child := os.fork()):
         os._exit(loaded.recall("card") != expected)
     assert os.waitpid(child, 0)[1] == 0
@@ -60,7 +61,8 @@ def test_it_recalls_as_the_original_does_from_any_thread_and_after_a_fork(playbo
 def test_loading_imports_no_model_library(playbook):
     playbook.add("Mind the card.")
     shipped(playbook)
-    code = "import hardwon, sys; hardwon.Recorder; print(hardwon.Playbook.load('s.json').recall('card'), *sys.modules)"
+    code = "import hardwon, sys; hardwon.Recorder; "
+    code += "print(hardwon.Playbook.load('s.json').recall('card'), *sys.modules)"
     said = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "card." in said
     assert not {"pydantic", "pydantic_ai", "openai", "asyncio", "click"} & {*said}

@@ -51,13 +51,11 @@ def test_no_byte_of_it_is_left_and_everything_else_is(playbook, world):
     assert b"qwertyuiop" in stored(playbook)
     assert run_json("forget", PRIVATE, "--yes")["erased"]
 
-    assert (b"qwertyuiop" in stored(playbook), b"00fc" + b"rich" in stored(playbook)) == (False, False)
+    assert (b"qwertyuiop" in stored(playbook), b"00fcrich" in stored(playbook)) == (False, False)
     assert (sizes(database), [(one.id, one.status) for one in playbook.lessons()]) == (before, ids)
     assert forget(database, PRIVATE, erase=False) == []
-    assert (
-        "from [forgotten]" in str(playbook.recall("parcel"))
-        and playbook.recall("nobody").lessons[0].tactic == "Write to nobody."
-    )
+    assert "from [forgotten]" in str(playbook.recall("parcel"))
+    assert playbook.recall("nobody").lessons[0].tactic == "Write to nobody."
     assert (
         len(playbook.revert(playbook.version)),
         run_json("runs", "export", report.run)["result"]["verdict"],
@@ -121,3 +119,11 @@ def test_runs_are_exported_as_text_and_pruned_only_when_old(playbook, world):
         [waiting.run],
         3,
     )
+
+
+def test_an_altered_answer_is_not_reused_and_settings_still_work(playbook, server):
+    server.reply, cases = lambda seen: "Fake Zelda", [{"input": "Who?", "expected": "Fake Zelda"}]
+    hardwon.evaluate(cases, **server.options)
+    forget(shelf_of(playbook).database, "fake", erase=True)
+    assert run_json("runs", "export")["settings"]["model"] == "openai:fake"
+    assert hardwon.evaluate(cases, **server.options).score == 1

@@ -59,7 +59,7 @@ class PreparedAudit:
         session = self._session = Session("audit", options)
         self._apply, self._of_a_file = apply, guidance is not None
         shelf, given = shelf_of(session.playbook), cases_from(source, options)
-        taught = Memory(shelf).case_uses("learning")
+        taught = session.taught(given)
         self._cases = [case for case in given if not any(mark in taught for mark in marks(case))]
         self._left_out = len(given) - len(self._cases)
         if not self._cases:

@@ -15,7 +15,6 @@ from hardwon.evaluation.report import EvalReport
 from hardwon.evaluation.runner import Recall
 from hardwon.playbook.draft import live_draft
 from hardwon.playbook.guidance import Guidance
-from hardwon.playbook.memory import Memory
 from hardwon.playbook.playbook import Playbook, shelf_of
 from hardwon.runs.events import Caution
 
@@ -50,7 +49,7 @@ class PreparedEval:
         require_known(options, CaseOptions)
         session = self._session = Session("eval", options)
         self._cases = cases_from(source, options)
-        self._learned_from = Memory(shelf_of(session.playbook)).case_uses("learning")
+        self._learned_from = session.taught(self._cases)
         if split is not None:
             splits = split_cases(self._cases, self._learned_from)
             if not splits.sizes.get(split):

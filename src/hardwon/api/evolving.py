@@ -79,8 +79,7 @@ class PreparedEvolve:
         session = self._session = Session("evolve", options)
         design = checked(load_design(graph)).design
         cases, self._evaluator = cases_from(source, options), evaluator
-        memory = Memory(shelf_of(session.playbook))
-        self._splits = split_cases(cases, memory.case_uses("learning") if lessons else ())
+        self._splits = split_cases(cases, session.taught(cases) if lessons else ())
         if not self._splits.validation:
             raise InputError(
                 f"Designs compete on validation cases, and none of these {len(cases)} is one. Add cases, "

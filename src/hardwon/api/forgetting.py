@@ -32,7 +32,7 @@ COLUMNS = {
 }
 """All that can hold outside text. The other tables hold hashes, numbers, and names that the user chose."""
 
-_FILES = ("learnings.jsonl", "traffic.jsonl", "regressions.jsonl", "design_runs/**/*")
+_FILES = ("*.jsonl*", "design_runs/**/*")
 _PAGE = 500
 
 
@@ -73,6 +73,8 @@ def _in_table(database: Database, table: str, eraser: Eraser, erase: bool) -> li
             is_hash = table == "rejections" and not text.startswith("{")
             if not is_hash and (erased := eraser.in_json(text)) != text and erase:
                 database.write(f"UPDATE OR REPLACE {table} SET {column} = ? WHERE rowid = ?", erased, rowid)
+                if table == "journal":  # An altered answer must not stand in for the model's.
+                    database.write("UPDATE journal SET shared_key = NULL WHERE rowid = ?", rowid)
                 if table == "lessons":
                     database.write(
                         "UPDATE lessons SET key = ? WHERE rowid = ?",
@@ -94,16 +96,18 @@ def _rows(database: Database, table: str, column: str) -> Iterator[tuple[int, st
 
 def _in_file(path: Path, eraser: Eraser, erase: bool) -> list[str]:
     """Under the lock that its writers take."""
+    if path.suffix in (".gz", ".zst", ".bz2", ".xz"):
+        raise InputError(f"{path} is compressed. Unpack or delete it, and run this again.")
     partial = path.with_name(f".{path.name}.partial")
     try:
         with path.open(encoding="utf-8", errors="surrogateescape", newline="\n") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
-            pieces = file if path.suffix == ".jsonl" else [file.read()]
+            pieces = file if ".jsonl" in path.name else [file.read()]
             flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
             with os.fdopen(os.open(partial if erase else os.devnull, flags, 0o600), "wb") as out:
                 for piece in pieces:
                     body = piece.removesuffix("\n")
-                    erased = eraser.in_json(body) if path.suffix.startswith(".json") else eraser.in_text(body)
+                    erased = eraser.in_json(body) if ".json" in path.name else eraser.in_text(body)
                     out.write((erased + piece[len(body) :]).encode(errors="surrogateescape"))
             if erase and eraser.seen:
                 partial.replace(path)

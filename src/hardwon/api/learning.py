@@ -17,8 +17,6 @@ from hardwon.loops.learn.plan import make_plan
 from hardwon.loops.learn.report import LearnReport
 from hardwon.loops.learn.teacher import ROLES
 from hardwon.models.prompts import replacing
-from hardwon.playbook.memory import Memory
-from hardwon.playbook.playbook import shelf_of
 from hardwon.playbook.shelf import Shelf
 from hardwon.runs.events import Caution
 
@@ -83,8 +81,8 @@ class PreparedLearn:
         session.setup.choose_score_afresh()
         cases = cases_from(source, options)
         self._trial = Trial(session, cases, Answering(session, source), ROLES)
-        memory = Memory(shelf_of(session.playbook), session.resumed.id if session.resumed else "")
-        self._plan = make_plan(cases, self._method, memory.case_uses("learning"), self._trial.calls_per_case)
+        taught = session.taught(cases, session.resumed.id if session.resumed else "")
+        self._plan = make_plan(cases, self._method, taught, self._trial.calls_per_case)
         self._with_examples = self._method.examples != "none" and any(c.expected is not None for c in cases)
 
     @property

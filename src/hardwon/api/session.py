@@ -14,13 +14,16 @@ from hardwon.api.setup import Setup, Untrusted
 from hardwon.core.data import Json
 from hardwon.core.errors import Fault, InputError
 from hardwon.core.masking import mask
+from hardwon.core.redaction import redacted
 from hardwon.core.tasks import run_to_end
 from hardwon.core.text import count
+from hardwon.evaluation.cases.case import Case
 from hardwon.models.cast import open_models
 from hardwon.models.client import ModelClient
 from hardwon.models.specs import ModelSpec
 from hardwon.playbook.memory import Memory
 from hardwon.playbook.playbook import Playbook, shelf_of
+from hardwon.playbook.shelf import Shelf
 from hardwon.runs.budget import Limits
 from hardwon.runs.events import Caution, Event, Handler, Notice, Planned
 from hardwon.runs.history import History
@@ -75,12 +78,9 @@ class Session:
             learned_with = {} if pruned else History(self.database).find(remembering).setup
         else:
             learned_with = Memory(shelf_of(self.playbook)).setup() if remembering else {}
-        if (
-            redact := Memory(shelf_of(self.playbook)).setup().get("redact")
-        ):  # It holds whatever else is forgotten.
-            learned_with = {"redact": redact} | learned_with
         remembered = self.resumed.setup if self.resumed else learned_with
         self.setup = Setup(self._settings, options, self._trusted(remembered), resuming=bool(self.resumed))
+        self.setup.of_the_playbook = self._trusted(Memory(shelf_of(self.playbook)).setup())
         self.specs: dict[str, ModelSpec] = {}
         self.kept: dict[str, Json] = dict(self.resumed.options) if self.resumed else {}
         """Options that are stored with the run, so that a bare --resume is no bolder than the first try."""
@@ -175,8 +175,27 @@ class Session:
             if self._state_may_be_downloaded():
                 with contextlib.suppress(Fault):  # With no home to write in, a later run asks instead.
                     trust(self._settings.project.default_state, request.setup)
+            if self.command == "learn" and (redact := request.setup.get("redact")):
+                self._remember_redact(redact)
             self._announce(run, outlook)
             yield run, clients
+
+    def taught(self, cases: Sequence[Case], run: str = "") -> set[str]:
+        """The marks of cases that have fed a lesson. A record holds its input redacted, and a case whole."""
+        marks = set(Memory(shelf_of(self.playbook), run).case_uses("learning"))
+        redact = self.setup.redact if marks else None
+        return marks | {
+            case.key for case in cases if redact and Case(redacted(case.input, redact)).key in marks
+        }
+
+    def _remember_redact(self, spec: str) -> None:
+        """At once, whatever becomes of the run's draft."""
+        memory = Memory(Shelf.create(self.database, self.playbook.name))
+        with self.database.writing():
+            memory.keep_setup(memory.setup() | {"redact": spec})
+        if self._state_may_be_downloaded() and not isinstance(self.setup.of_the_playbook, Untrusted):
+            with contextlib.suppress(Fault):
+                trust(self._settings.project.default_state, memory.setup())
 
     def _connected(self) -> "contextlib.AbstractAsyncContextManager[Cluster | None]":
         if not self._cluster_address:

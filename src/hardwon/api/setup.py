@@ -32,6 +32,8 @@ class Setup:
         self._remembered = remembered
         self._resuming = resuming
         self._used: dict[str, Any] = {}
+        self.of_the_playbook: Mapping[str, Json] = {}
+        """Its redact function holds even for a run that takes no other default from it."""
 
     @property
     def instructions(self) -> str:
@@ -55,7 +57,8 @@ class Setup:
 
     @property
     def redact(self) -> Redact | None:
-        given = self._part("redact")
+        given = self._part("redact") or _usable(self.of_the_playbook.get("redact"), "redact")
+        self._used["redact"] = given
         function = None if given == "none" else import_object(given) if isinstance(given, str) else given
         if function is not None and not callable(function):
             raise InputError("--redact names a function from text to text, as py:MODULE:NAME.")

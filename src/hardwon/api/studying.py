@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from hardwon.api.method import prompts_for, settle_recall
@@ -144,6 +144,10 @@ class PreparedStudy:
         if not holds_records(path := traffic_file(Path(material), playbook.state)):
             return None
         traffic = read_traffic([path])
+        if traffic.orphans:
+            self._notes.append(
+                f"Left out: {count(traffic.orphans, 'feedback')} whose episode is not in {path}."
+            )
         others = {
             one["playbook"]
             for one in traffic.episodes.values()
@@ -169,10 +173,24 @@ class PreparedStudy:
         skipped = {"gap": gaps, "row of another tool": rows.foreign, "bad line": rows.bad}
         if any(skipped.values()):
             self._notes.append(f"Skipped: {', '.join(f'{what}: {n:,}' for what, n in skipped.items() if n)}.")
-        return rows.insights
+        redact = self._session.setup.redact
+        return [
+            replace(
+                one,
+                **redacted(
+                    {
+                        "insight": one.insight,
+                        "target_entity": one.target_entity,
+                        "details": dict(one.details),
+                    },
+                    redact,
+                ),
+            )
+            for one in rows.insights
+        ]
 
     def _unseen(self, cases: list[Case]) -> list[Case]:
-        taught = set(Memory(shelf_of(self._session.playbook)).case_uses("learning"))
+        taught = self._session.taught(cases)
         taught |= {Case(episode.input).key for episode in self._failures.values()}
         redact = self._session.setup.redact  # A record holds its input redacted, and a case holds it whole.
         cases_before, cases = (

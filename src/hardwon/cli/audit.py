@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from hardwon.cli.options import agent_options, case_options, run_options
-from hardwon.cli.output import brief, points, say, say_json, say_table, tell
-from hardwon.core.errors import BudgetExhausted
+from hardwon.cli.output import brief, exit_if_stopped, points, say, say_json, say_table
 from hardwon.core.text import count
 
 if TYPE_CHECKING:
@@ -37,9 +36,7 @@ def command(cases: str, guidance: str | None, apply: bool, **options: Any) -> No
         say_json(asdict(report))
     else:
         _say_report(report)
-    if report.stopped:
-        tell(f"{report.stopped} {report.next}")
-        click.get_current_context().exit(BudgetExhausted.exit_code)
+    exit_if_stopped(report.stopped, report.next)
 
 
 def _say_report(report: "AuditReport") -> None:

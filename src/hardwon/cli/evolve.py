@@ -7,8 +7,7 @@ import click
 
 from hardwon.cli.held_out import say_verdict
 from hardwon.cli.options import case_options, instructions_option, parent_option, run_options, sandbox_options
-from hardwon.cli.output import brief, say, say_json, say_table, tell
-from hardwon.core.errors import BudgetExhausted
+from hardwon.cli.output import brief, exit_if_stopped, say, say_json, say_table
 from hardwon.core.text import count
 
 if TYPE_CHECKING:
@@ -52,9 +51,7 @@ def command(graph: str, cases: str, evaluator: str | None, no_playbook: bool, **
         say_json(asdict(result))
     else:
         _say_result(result)
-    if result.stopped:
-        tell(f"{result.stopped} {result.next}")
-        click.get_current_context().exit(BudgetExhausted.exit_code)
+    exit_if_stopped(result.stopped, result.next)
 
 
 def _say_result(result: "Evolved") -> None:

@@ -7,8 +7,7 @@ import click
 
 from hardwon.cli.held_out import say_verdict
 from hardwon.cli.options import agent_options, case_options, run_options
-from hardwon.cli.output import for_this_playbook, say, say_json, tell
-from hardwon.core.errors import BudgetExhausted
+from hardwon.cli.output import exit_if_stopped, for_this_playbook, say, say_json
 from hardwon.core.text import count
 
 if TYPE_CHECKING:
@@ -67,9 +66,7 @@ def command(
         say_json(asdict(report))
     else:
         _say_report(report)
-    if report.stopped:
-        tell(f"{report.stopped} {report.next}")
-        click.get_current_context().exit(BudgetExhausted.exit_code)
+    exit_if_stopped(report.stopped, report.next)
 
 
 def _say_report(report: "LearnReport") -> None:

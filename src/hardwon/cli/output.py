@@ -11,6 +11,7 @@ from typing import NoReturn, TextIO
 import click
 
 from hardwon.core.data import Json, as_text
+from hardwon.core.errors import BudgetExhausted
 from hardwon.core.masking import mask
 from hardwon.core.text import one_line, printable, well_formed
 
@@ -57,6 +58,12 @@ def for_this_playbook(advice: str) -> str:
         if flags
         else advice
     )
+
+
+def exit_if_stopped(stopped: str | None, advice: str) -> None:
+    if stopped:
+        tell(f"{stopped} {advice}")
+        click.get_current_context().exit(BudgetExhausted.exit_code)
 
 
 def fail(context: click.Context, message: str, code: int, *, resumable: bool) -> NoReturn:

@@ -13,6 +13,8 @@ from hardwon.cli.output import say, say_json
 from hardwon.core.data import Json, as_text
 from hardwon.core.masking import mask_data
 from hardwon.core.text import count, well_formed
+from hardwon.playbook.shelf import Shelf
+from hardwon.playbook.waiting import WaitingDrafts
 from hardwon.runs import pruning
 from hardwon.runs.history import History
 from hardwon.runs.scores import FIELDS, scores_of
@@ -75,11 +77,13 @@ def _table(scores: list[dict[str, Json]]) -> str:
 @store_options
 def prune(older_than: str, dry_run: bool, state: str | None, playbook: str | None, as_json: bool) -> None:
     """Delete old runs with their journals and episodes, and give the space back. Lessons stay."""
-    if not older_than[-1:].isalpha():
-        raise click.BadParameter("it needs a unit, as in 30d or 12h.", param_hint="--older-than")
+    if not older_than.endswith(("s", "h", "d", "w")):
+        raise click.BadParameter("it needs the unit h, d or w, as in 30d.", param_hint="--older-than")
     database = Database(Settings().state_folder(state))
     runs = pruning.old_runs(database, seconds_in(older_than, "--older-than"), playbook)
-    before = database.size
+    shelves = (Shelf.find(database, name) for name in Shelf.names(database))
+    waiting = {draft.run for shelf in shelves for draft in WaitingDrafts(shelf).all()}
+    runs, before = [run for run in runs if run not in waiting], database.size
     if runs and not dry_run:
         pruning.prune(database, runs)
     freed = max(0, before - database.size)

@@ -1,5 +1,7 @@
 """`--redact`: the agent and the scorer get a case as it is, and nothing else does."""
 
+import re
+
 from hardwon.core.data import Json
 from hardwon.core.errors import HardwonError
 from hardwon.core.redaction import Redact, redacted
@@ -26,7 +28,8 @@ class RedactingBench:
                     answer |= score or await self._inner.score(case, answer["output"])
         except HardwonError as error:
             # A message may quote the start of the case, and half an address is no longer recognised.
-            raise type(error)(redacted(str(error).partition(', on the case "')[0], self._redact)) from None
+            said = re.sub(r', on the case ".*?", ', " ", str(error), flags=re.DOTALL)
+            raise type(error)(redacted(said, self._redact)) from None
         return redacted(answer, self._redact), None
 
     async def score(self, case: Case, output: Json) -> dict[str, Json]:

@@ -11,6 +11,8 @@ from hardwon.playbook.shelf import Shelf
 Purpose = Literal["learning", "test", "study"]
 """`study` is for what `learn --from` has read, which are not cases."""
 
+LASTING = ("recall", "redact")
+
 
 @dataclass(frozen=True)
 class Rejection:
@@ -48,8 +50,9 @@ class Memory:
     def keep_setup(self, setup: dict[str, Json]) -> None:
         """A draft from insights has none, and leaves the playbook's as it is."""
         if setup:
-            # How it recalls goes with its lessons, so a draft that was made without knowing that keeps it.
-            setup = {name: value for name, value in self.setup().items() if name == "recall"} | setup
+            # How it recalls and redacts stays, unless the new setup says otherwise.
+            lasting = {name: value for name, value in self.setup().items() if name in LASTING and value}
+            setup = setup | {name: setup.get(name) or value for name, value in lasting.items()}
             statement = "UPDATE playbooks SET setup = ? WHERE id = ?"
             self._database.write(statement, json.dumps(setup), self._playbook)
 

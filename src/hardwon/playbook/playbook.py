@@ -186,7 +186,7 @@ class Playbook:
             lessons = [delta.with_status("accepted").after for delta in draft.deltas]
             versions.commit(lessons, "accept a draft", run)
             WaitingDrafts(shelf).close(run)
-            Memory(shelf).keep_setup(draft.setup)
+            Memory(shelf).keep_setup(draft.setup.get("tested_with", draft.setup))
         return lessons
 
     def log(self) -> list[Version]:

@@ -3,14 +3,13 @@
 from hardwon.runs.history import RunLock
 from hardwon.state.database import Database, now
 
-_TABLES = ("journal", "calls", "events", "episodes", "scores")
+_TABLES = ("journal", "calls", "events", "episodes", "scores", "drafts")
 
 
 def old_runs(database: Database, seconds: float, playbook: str | None) -> list[str]:
-    """Not those that are running, or whose draft still waits."""
+    """Not those that are running."""
     rows = database.rows(
-        "SELECT id FROM runs WHERE started <= ? AND playbook = coalesce(?, playbook) "
-        "AND id NOT IN (SELECT run FROM drafts WHERE deltas != '[]')",
+        "SELECT id FROM runs WHERE started <= ? AND playbook = coalesce(?, playbook)",
         *(now(-min(seconds, 10**9)), playbook),
     )
     return [run for (run,) in rows if not RunLock(database, run).held()]

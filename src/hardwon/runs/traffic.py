@@ -5,15 +5,13 @@ import gzip
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
 from pathlib import Path
 
-from hardwon.core.data import Json
+from hardwon.core.data import Json, normalise
 from hardwon.core.errors import InputError
 from hardwon.runs.recorder import FILE, FORMAT
 
 _LONGEST_LINE = 16 * 2**20
-_LINES_TO_TELL = 1000
 
 
 @dataclass
@@ -32,13 +30,13 @@ def traffic_file(given: Path, state: Path | None) -> Path:
 
 
 def holds_records(path: Path) -> bool:
-    return path.is_file() and any(islice(_records(path), _LINES_TO_TELL))
+    return path.is_file() and any(_records(path))
 
 
 def read_traffic(paths: Sequence[Path], *, texts: bool = True) -> Traffic:
-    """Feedback may come before its episode, or in another file. Without `texts`, it takes little memory."""
+    """Feedback may come before its episode, or in another file. Without `texts`, only answers are kept."""
     traffic, later = Traffic(), dict[str, list[dict[str, Json]]]()
-    unwanted = () if texts else ("input", "output", "steps", "feedback", "expected", "lessons")
+    unwanted = () if texts else ("input", "steps", "feedback", "lessons")
     for record in (record for path in paths for record in _records(path)):
         if record is None:
             traffic.other_lines += 1
@@ -54,6 +52,11 @@ def read_traffic(paths: Sequence[Path], *, texts: bool = True) -> Traffic:
             traffic.episodes[id] |= {
                 name: update[name] for name in ("score", "feedback", "expected") if name in update
             }
+    for episode in traffic.episodes.values():
+        if "expected" in episode:
+            episode.setdefault(
+                "score", float(normalise(episode["expected"]) == normalise(episode.get("output")))
+            )
     return traffic
 
 

@@ -26,8 +26,9 @@ _VOCABULARY = (
     "rating",
     "source",
     "action",
-    "about",
 )
+_SETTINGS = ("agent", "worker", "model", "roles", "redact", "base_url", "api_key_env", "playbook")
+"""The user's own names, without which nothing would run."""
 _FILE_MODES = ("100644", "100755", "120000")
 
 
@@ -60,6 +61,10 @@ class Eraser:
     def _in_value(self, value: Json, field: str, *, data: bool) -> Json:
         """Outside a case's own `data`, field names and our own words are left, so that all still opens."""
         match value:
+            case _ if not data and (
+                field in _SETTINGS or (field == "score" and str(value).startswith(("py:", "cmd:")))
+            ):
+                return value
             case dict():
                 return {
                     self.in_text(key) if data or not key.isidentifier() else key: self._in_value(

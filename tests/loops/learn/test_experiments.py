@@ -37,9 +37,9 @@ def test_another_playbook_shares_nothing_and_can_skip_the_reflector(world):
 
 
 def test_a_users_block_replaces_ours_and_a_mistake_in_it_is_named(world):
-    write({"mine/generator.jinja": "{% block sample_user %}{% endblock %}"})
+    write({"mine/generator.jinja": "{% block sample_user %}Mine.{% endblock %}"})
     assert learn(world, prompts="mine").committed
-    assert [role for role, _ in world.asked("generator")[0].messages] == ["system", "user"]
+    assert world.asked("generator")[0].messages[1] == ("user", "Mine.")
     mistakes = {
         "{% block user %}{{ nope }}{% endblock %}": "nope",
         "{% block": "line 1",
@@ -55,3 +55,19 @@ def test_a_redactor_that_fails_stops_the_run_and_leaves_no_text(playbook):
     with pytest.raises(hardwon.InputError, match="redact function raised ValueError"):
         hardwon.evaluate([{"input": "a private text", "expected": "b"}], agent=str.upper, redact=int)
     assert not any(b"private text" in file.read_bytes().lower() for file in playbook.state.iterdir())
+
+
+def test_redaction_is_remembered_at_once_and_an_accepted_draft_recalls_as_it_was_tested(world, playbook):
+    write({"scrub.py": "def redact(text): return text.replace('Qwerty', '[name]')"})
+    for file, topic in (("a.jsonl", "login"), ("b.jsonl", "parcel")):
+        hardwon.Recorder(file).record(f"{topic} ticket of Qwerty", "blue", expected="green")
+    hardwon.learn(from_="a.jsonl", redact="py:scrub:redact", **world.server.options)
+    testing = {
+        "validate": tickets(train=0),
+        "recall": "all",
+        "commit": False,
+        "instructions": "Route the ticket.",
+    }
+    playbook.accept_draft(hardwon.learn(from_="b.jsonl", **testing, **world.server.options).run)
+    assert not any("Qwerty" in seen.text for seen in world.server.seen)
+    assert len(playbook.recall("x").general) == len(playbook.lessons()) > 0

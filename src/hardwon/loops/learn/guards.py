@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
-from hardwon.core.data import Input, normalise, words_of
+from hardwon.core.data import Input, Json, normalise, words_of
 from hardwon.core.text import estimate_tokens, one_line
 from hardwon.playbook.draft import Draft
 from hardwon.playbook.lesson import FOLLOW_EXAMPLE, Delta, Lesson
@@ -27,6 +27,8 @@ class Guards:
         """Those of this run."""
         self.private: Sequence[Input] = ()
         """Inputs that no tactic may quote at length."""
+        self.answers: Sequence[Json] = ()
+        """Nor these, though a short one, such as a label, may be named whole."""
         self._barred = {one.key: one for one in earlier if one.key and one.setup in (None, setup)}
         self._setup = setup
         self._emit = emit
@@ -93,8 +95,9 @@ class Guards:
         text = normalise(tactic)
         pieces = [text[start : start + _LONGEST_QUOTE] for start in range(len(text) - _LONGEST_QUOTE + 1)]
         inputs = [normalise(words_of(input)) for input in self.private]
+        answers = [normalise(words_of(answer)) for answer in self.answers]
         whole = any(input in text for input in inputs if len(input) >= _SHORTEST_PRIVATE)
-        return whole or any(piece in input for input in inputs for piece in pieces)
+        return whole or any(piece in input for input in [*inputs, *answers] for piece in pieces)
 
 
 def _guts(old: str, new: str) -> bool:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from hardwon.core.data import Json, as_text, digest, normalise
+from hardwon.core.data import Json, as_text, digest
 from hardwon.core.episode import Episode
 from hardwon.evaluation.cases.case import Case
 from hardwon.runs.episodes import episode_of, runs_with_episodes
@@ -33,10 +33,7 @@ def failed_in(traffic: Traffic, playbook: str) -> dict[str, Episode]:
     found = {}
     for id, record in traffic.episodes.items():
         expected, output = record.get("expected"), record.get("output")
-        wrong = (
-            normalise(expected) != normalise(output) if expected is not None else bool(record.get("feedback"))
-        )
-        score = float(record.get("score", not wrong))
+        score = float(record.get("score", not record.get("feedback")))
         if score < 1 and record.get("input") and record.get("playbook", playbook) == playbook:
             steps, lessons = _listed(record.get("steps")), _listed(record.get("lessons"))
             feedback = as_text(record.get("feedback", ""))

@@ -10,7 +10,7 @@ from hardwon.loops.learn.loop import Outcome
 from hardwon.loops.learn.start import Start
 from hardwon.playbook.evidence import Evidence, answerer, keep_evidence
 from hardwon.playbook.lesson import Delta, Lesson
-from hardwon.playbook.memory import Memory
+from hardwon.playbook.memory import LASTING, Memory
 from hardwon.playbook.shelf import Shelf
 from hardwon.playbook.versions import Versions
 from hardwon.playbook.waiting import WaitingDraft, WaitingDrafts
@@ -38,7 +38,11 @@ class Settlement:
             one.passed for one in drafts.all() if one.run == self.start.carried_from
         )
         replacing = not outcome.stopped and not firm
-        if fate == "live" or not memory.setup() or not any(lesson.live for lesson in self.shelf.all()):
+        if (
+            fate == "live"
+            or memory.setup().keys() <= set(LASTING)
+            or not any(lesson.live for lesson in self.shelf.all())
+        ):
             memory.keep_setup(self.setup)
         if fate == "live":
             proven = [delta.with_status("proven").after for delta in outcome.draft.deltas.values()]
@@ -57,9 +61,8 @@ class Settlement:
             [*(d.after for d in waiting if d.op == "add"), *superseded], "learn: proposals", self.run
         )
         base = versions.latest(live=True) if fate == "live" else outcome.draft.base.version
-        drafts.keep(
-            WaitingDraft(self.run, base, fate in ("held back", "overtaken"), self.setup, tuple(waiting))
-        )
+        setup = self.setup or ({"tested_with": self.tested_with} if self.tested_with else {})
+        drafts.keep(WaitingDraft(self.run, base, fate in ("held back", "overtaken"), setup, tuple(waiting)))
         if self.start.carried_from and replacing:
             drafts.close(self.start.carried_from)
         return fate

@@ -50,4 +50,4 @@ async def read_start(run: Run, shelf: Shelf, draft: Draft, setup: dict[str, Json
 
 
 def _job(setup: dict[str, Json]) -> Json:
-    return setup and [setup.get(name) for name in ("instructions", "agent")]
+    return [setup.get(name) for name in ("instructions", "agent")] if setup.keys() - {"tested_with"} else None

@@ -68,7 +68,7 @@ class Study:
         report = report_on(run, teacher, memory, outcome, calls, splits, self.setup.get("score") or "")
         with run.database.writing():
             # What was studied before a stop stands, so it replaces the draft that it was built on.
-            settlement = Settlement(self.shelf, run.id, {}, start, self.setup)
+            settlement = Settlement(self.shelf, run.id, {}, start, self.setup if runner else {})
             fate = settlement.store(replace(outcome, stopped=None), report.verdict, commit=self.commit)
             if fate == "live":
                 memory.keep_setup(self.setup)

@@ -97,6 +97,7 @@ class Teacher:
     async def _learn(self, batch: Batch) -> None:
         if self._method.examples == "none":
             self.guards.private = [episode.input for episode in batch.failures]
+            self.guards.answers = [[one.expected, one.output, list(one.steps)] for one in batch.failures]
         generator = Generator(self._models["generator"], self._instructions, self._maker)
         with self._skipping_unusable():
             proposals = await generator.propose(batch, self.curated, self.guards.harmful)
