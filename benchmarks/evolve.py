@@ -1,6 +1,6 @@
 """A real search on part of GSM8K, from one plain call.
 
-    python benchmarks/evolve.py GSM8K.jsonl [--cases 10] [--iterations 3] [--model SPEC]
+    python benchmarks/evolve.py GSM8K.jsonl [--cases 6] [--iterations 2] [--model SPEC]
 
 The first case is the proposer's example, the next `--cases` validate, and as many again test. Stop it at any
 time: the same command goes on from where it was.
@@ -32,8 +32,8 @@ START = {
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--cases", type=int, default=10)
-    parser.add_argument("--iterations", type=int, default=3)
+    parser.add_argument("--cases", type=int, default=6)
+    parser.add_argument("--iterations", type=int, default=2)
     parser.add_argument("--model", default="local")
     parser.add_argument("--state", type=Path, default=Path(__file__).parent / ".state/evolve")
     arguments = parser.parse_args()

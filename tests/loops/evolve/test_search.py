@@ -1,3 +1,4 @@
+import contextlib
 import itertools
 import json
 import re
@@ -290,3 +291,18 @@ def test_a_design_that_outgrows_the_context_costs_only_its_iteration(studio):
     studio.agent = lambda seen: too_long if "bad" in seen.last else agent(seen)
     result = studio.evolve(numbers(2, 2), instructions="Name it.")
     assert (result.skipped, result.best.iter_id, "--instructions @" in result.next) == (1, "iter_2", True)
+
+
+def test_the_embedded_model_implements_by_filling_in_a_form(studio, monkeypatch):
+    @contextlib.asynccontextmanager
+    async def serving(*_):
+        yield studio.server.url.removesuffix("/v1")
+
+    monkeypatch.setattr("hardwon.models.local.backend.serving", serving)
+    monkeypatch.setattr("hardwon.models.local.weights.find_weights", lambda *_: Path())
+    forms = iter([{"key": "template", "value": "good {nope}"}, {"key": "template", "value": "good {q}"}])
+    studio.server.reply = lambda seen: (
+        {"node": "ask"} | next(forms) if "one text" in seen.system else studio.reply(seen)
+    )
+    result = studio.evolve(numbers(2, 2), iterations=1, roles={"implementer": "local"})
+    assert (result.best.iter_id, result.best.score, next(forms, None)) == ("iter_1", 1, None)

@@ -16,6 +16,7 @@ from hardwon.core.masking import mask
 from hardwon.core.text import clip
 from hardwon.loops.evolve.archive import read_workspace, write_files
 from hardwon.loops.evolve.proposer import EDITABLE, Idea
+from hardwon.loops.evolve.settings_only import with_a_setting
 from hardwon.models.client import ModelClient
 from hardwon.models.prompts import load_prompt
 
@@ -50,9 +51,11 @@ class Implementer:
         values = {"idea": idea, "graph": f"workspace/{parent.graph_file}", "errors": errors, "keys": keys}
         design, report, plan = parent, "", None
         try:
-            design, report = await self._edited(
-                parent, load_prompt(__package__, "implementer").block("brief", **values)
-            )
+            if self.model.spec.provider == "local":
+                design, report = await with_a_setting(self.model, parent, idea.patch.intent, errors)
+            else:
+                brief = load_prompt(__package__, "implementer").block("brief", **values)
+                design, report = await self._edited(parent, brief)
             plan = self._accepted(design, parent, report)
             error = await self.smoke(plan)
         except (AgentFailed, BadDesign) as failure:

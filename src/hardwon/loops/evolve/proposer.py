@@ -15,6 +15,7 @@ from hardwon.core.masking import mask
 from hardwon.core.text import one_line
 from hardwon.loops.evolve.archive import Archive, Line
 from hardwon.loops.evolve.failures import how_it_failed
+from hardwon.loops.evolve.settings_only import calls_in
 from hardwon.models.client import ModelClient, parse_typed
 from hardwon.models.exchange import Prompt, Turn
 from hardwon.models.prompts import load_prompt
@@ -51,6 +52,13 @@ class _Reflection(BaseModel):
 
 class Revision(Idea, _Reflection):
     """The reflection is written first."""
+
+
+class _BriefRevision(Revision):
+    """The embedded model repeats itself until it is stopped."""
+
+    reflection: str = Field(json_schema_extra={"maxLength": 160})
+    thought: str = Field(json_schema_extra={"maxLength": 240})
 
 
 Reply = TypeVar("Reply", bound=Idea)
@@ -96,6 +104,7 @@ async def propose(
         "failures": how_it_failed(archive.place(parent.iter_id), 1 if small else 5, 200 if small else 600),
         "keys": {name: field.description for name, field in LlmCall.model_fields.items()},
         "previous": _entry(own[-1], brief=small) if own else None,
+        "only_texts_of": list(calls_in(design.document)) if small else [],
         "tools": has_tools(model),
         "room": 300 if small else 3000,
     }
@@ -109,7 +118,8 @@ async def propose(
         turns.append(Turn("assistant", reply.model_dump_json()))
         return reply
 
-    chain = await ask("propose", Idea), await ask("reflect", Revision), await ask("revise", Revision)
+    revision = _BriefRevision if small else Revision
+    chain = await ask("propose", Idea), await ask("reflect", revision), await ask("revise", revision)
     return Proposal(number, parent.iter_id, chain)
 
 
