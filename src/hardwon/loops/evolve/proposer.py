@@ -15,12 +15,12 @@ from hardwon.core.masking import mask
 from hardwon.core.text import one_line
 from hardwon.loops.evolve.archive import Archive, Line
 from hardwon.loops.evolve.failures import how_it_failed
-from hardwon.loops.evolve.settings_only import calls_in
+from hardwon.loops.evolve.settings_only import at_most, calls_in
 from hardwon.models.client import ModelClient, parse_typed
 from hardwon.models.exchange import Prompt, Turn
 from hardwon.models.prompts import load_prompt
 
-EDITABLE = r"^workspace/(graphs/[^/\n]+\.json|nodesets/[A-Za-z0-9_]+\.py)$"
+EDITABLE = r'^workspace/(graphs/[^/"]+\.json|nodesets/[A-Za-z0-9_]+\.py)$'
 
 _SAYS_NOTHING = re.compile(r"(?i)(?<![^\W_])(?:new|improved)(?![^\W_])[\s_-]*")
 _ROOM, _SMALL_ROOM = 60_000, 2_400
@@ -54,11 +54,15 @@ class Revision(Idea, _Reflection):
     """The reflection is written first."""
 
 
-class _BriefRevision(Revision):
-    """The embedded model repeats itself until it is stopped."""
+class _BriefPatch(Patch):
+    intent: str = at_most(240)
 
-    reflection: str = Field(json_schema_extra={"maxLength": 160})
-    thought: str = Field(json_schema_extra={"maxLength": 240})
+
+class _BriefRevision(Revision):
+    reflection: str = at_most(120)
+    thought: str = at_most(160)
+    name: Annotated[str, AfterValidator(_of_the_idea)] = at_most(40)
+    patch: _BriefPatch | None
 
 
 Reply = TypeVar("Reply", bound=Idea)

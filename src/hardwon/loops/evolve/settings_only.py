@@ -12,6 +12,11 @@ from hardwon.models.client import ModelClient
 from hardwon.models.prompts import load_prompt
 
 
+def at_most(characters: int) -> Json:
+    """The embedded model repeats itself until it is stopped. A strict schema has no `maxLength`."""
+    return Field(json_schema_extra={"pattern": f"^[ !#-Z_-~]{{1,{characters}}}$"})
+
+
 def calls_in(document: Json) -> dict[str, Json]:
     """The configs of a checked graph's llmCall nodes, by id."""
     return {node["id"]: node["config"] for node in document["nodes"] if node["type"] == "llmCall"}
@@ -28,7 +33,7 @@ async def with_a_setting(
         "Setting",
         node=(ids, ...),
         key=(Literal["system_prompt", "template"], ...),
-        value=(str, Field(json_schema_extra={"maxLength": 400})),
+        value=(str, at_most(300)),
     )
     prompt = load_prompt(__package__, "setting").render(calls=calls, intent=intent, errors=errors)
     try:
