@@ -29,10 +29,11 @@ async def with_a_setting(
     if not (calls := calls_in(document := parent.document)):
         raise AgentFailed("The embedded model can only change an llmCall, and the design has none.")
     ids: Json = Literal[tuple(calls)]
+    keys: Json = Literal["system_prompt", "template"]
     form = create_model(
         "Setting",
         node=(ids, ...),
-        key=(Literal["system_prompt", "template"], ...),
+        key=(keys, ...),
         value=(str, at_most(300)),
     )
     prompt = load_prompt(__package__, "setting").render(calls=calls, intent=intent, errors=errors)
