@@ -76,7 +76,7 @@ def _say_report(report: "ReflectReport") -> None:
     known = f", {report.duplicates:,} already there" if report.duplicates else ""
     say(f"\nAdded:   {count(report.added, 'insight')}{known}, in {report.path}.")
     if report.dropped:
-        say(f"Dropped: {report.dropped:,} of the model's, for citing what was not there; code stated those.")
+        say(f"Dropped: {report.dropped:,} of the model's, for saying what was not there; code stated those.")
     if report.left_out:
         say(f"Left:    {count(report.left_out, 'lesser finding')}; --more takes up the next ones.")
     if learned := report.learned:
