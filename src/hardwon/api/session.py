@@ -73,14 +73,15 @@ class Session:
         self.database = shelf_of(self.playbook).database
         resume = options.get("resume")
         self.resumed = History(self.database).find(resume, command, self.playbook.name) if resume else None
+        of_the_playbook = Memory(shelf_of(self.playbook)).setup()
         if isinstance(remembering, str):
             pruned = self.database.value("SELECT 1 FROM runs WHERE id = ?", remembering) is None
             learned_with = {} if pruned else History(self.database).find(remembering).setup
         else:
-            learned_with = Memory(shelf_of(self.playbook)).setup() if remembering else {}
+            learned_with = of_the_playbook if remembering else {}
         remembered = self.resumed.setup if self.resumed else learned_with
         self.setup = Setup(self._settings, options, self._trusted(remembered), resuming=bool(self.resumed))
-        self.setup.of_the_playbook = self._trusted(Memory(shelf_of(self.playbook)).setup())
+        self.setup.of_the_playbook = self._trusted(of_the_playbook)
         self.specs: dict[str, ModelSpec] = {}
         self.kept: dict[str, Json] = dict(self.resumed.options) if self.resumed else {}
         """Options that are stored with the run, so that a bare --resume is no bolder than the first try."""
