@@ -16,6 +16,7 @@ from hardwon.evaluation.audit.plan import make_plan
 from hardwon.evaluation.audit.report import AuditReport
 from hardwon.evaluation.audit.subjects import FileSubject, PlaybookSubject, Subject
 from hardwon.evaluation.cases.splits import marks
+from hardwon.evaluation.held_out import USES_BEFORE_WARNING
 from hardwon.playbook.draft import live_draft
 from hardwon.playbook.evidence import answerer
 from hardwon.playbook.memory import Memory
@@ -24,8 +25,6 @@ from hardwon.playbook.shelf import Shelf
 from hardwon.runs.events import Caution
 from hardwon.state.project import Project
 from hardwon.state.user_files import UserFile
-
-_USES_BEFORE_WARNING = 2
 
 
 async def aaudit(
@@ -99,7 +98,7 @@ class PreparedAudit:
             shelf = Shelf.create(session.database, session.playbook.name)
             memory, model = Memory(shelf, run.id), answerer(session.setup.to_json())
             uses = memory.case_uses("test")
-            if (used := max(uses.get(case.key, 0) for case in self._cases)) >= _USES_BEFORE_WARNING:
+            if (used := max(uses.get(case.key, 0) for case in self._cases)) >= USES_BEFORE_WARNING:
                 run.emit(
                     Caution(
                         f"These cases have judged {used} runs before. Trust a verdict on fresh ones more."

@@ -14,7 +14,7 @@ from hardwon.playbook.memory import Memory
 from hardwon.runs.events import Caution
 from hardwon.runs.run import Run
 
-_USES_BEFORE_WARNING = 2
+USES_BEFORE_WARNING = 2
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ def uses_of(pairs: Sequence[Pair], run: Run, memory: Memory) -> int:
     """How many runs have been judged on these cases, with a warning where that is many."""
     earlier = memory.case_uses("test")
     uses = 1 + max(earlier.get(pair.case.key, 0) for pair in pairs)
-    if uses > _USES_BEFORE_WARNING:
+    if uses > USES_BEFORE_WARNING:
         run.emit(
             Caution(
                 f"These test cases have now been used {uses} times. Every further try raises the chance "
