@@ -1,6 +1,5 @@
 """Stored runs, for `runs list`, `runs show` and resuming."""
 
-import fcntl
 import json
 import os
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from pathlib import Path
 
 from hardwon.core.data import Json
 from hardwon.core.errors import Fault, InputError
+from hardwon.core.locks import try_lock
 from hardwon.core.text import well_formed
 from hardwon.core.usage import NOTHING, Usage
 from hardwon.state.database import Database
@@ -97,7 +97,7 @@ class RunLock:
             self._descriptor = os.open(self._path, os.O_CREAT | os.O_RDWR, 0o600)
         except OSError as error:
             raise Fault(f"Cannot write in the state folder {self._path.parent}: {error.strerror}.") from error
-        if not _try_lock(self._descriptor, fcntl.LOCK_EX):
+        if not try_lock(self._descriptor):
             os.close(self._descriptor)
             raise InputError(f"Run {self._run} is still running in another process. Wait for it, or stop it.")
 
@@ -108,14 +108,6 @@ class RunLock:
     def held(self) -> bool:
         try:
             with self._path.open("rb") as file:
-                return not _try_lock(file.fileno(), fcntl.LOCK_SH)
+                return not try_lock(file.fileno(), shared=True)
         except OSError:
             return False
-
-
-def _try_lock(descriptor: int, mode: int) -> bool:
-    try:
-        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

@@ -1,13 +1,13 @@
 """`--setup`: a commit's dependencies, installed once for each set of lock files."""
 
 import asyncio
-import fcntl
 import os
 import re
 from pathlib import Path
 
 from hardwon.core.data import digest
 from hardwon.core.errors import Fault
+from hardwon.core.locks import try_lock
 from hardwon.core.masking import mask
 from hardwon.sandbox.change import remove
 from hardwon.sandbox.git import git, without_git_variables
@@ -39,7 +39,7 @@ async def prepared(repository: Repository, commit: str, setup: str, timeout: flo
     home.mkdir(parents=True, exist_ok=True)
     folder = home.resolve() / (repository.root.name or "project")
     with (home / ".lock").open("w") as lock:
-        while not _taken(lock.fileno()):
+        while not try_lock(lock.fileno()):
             await asyncio.sleep(0.1)
         if not (home / ".done").exists():
             remove(folder)
@@ -66,11 +66,3 @@ def _outside_any_environment() -> dict[str, str]:
         one for one in variables.get("PATH", "").split(os.pathsep) if not Path(one, "../pyvenv.cfg").exists()
     ]
     return variables | {"PATH": os.pathsep.join(folders)}
-
-
-def _taken(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

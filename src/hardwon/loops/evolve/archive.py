@@ -1,7 +1,6 @@
 """A search's folder. An iteration exists once its line is in `archive.jsonl`, which is replaced whole."""
 
 import contextlib
-import fcntl
 import json
 import os
 import re
@@ -15,6 +14,7 @@ from pydantic import BaseModel, ValidationError
 from hardwon.agents.graph.design import Design
 from hardwon.core.data import Json
 from hardwon.core.errors import Fault, InputError
+from hardwon.core.locks import try_lock
 from hardwon.core.text import well_formed
 from hardwon.loops.evolve.metrics import Metrics
 from hardwon.sandbox.change import remove
@@ -156,10 +156,8 @@ def held(home: Path) -> Iterator[None]:
         home.mkdir(parents=True, exist_ok=True)
         descriptor = os.open(home, os.O_RDONLY)
     try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"Another search is working in {home}. Wait for it, or stop it.") from None
+        if not try_lock(descriptor):
+            raise InputError(f"Another search is working in {home}. Wait for it, or stop it.")
         yield
     finally:
         os.close(descriptor)

@@ -1,7 +1,6 @@
 """`.smart/<slug>/`: what a solve's roles share, and what a person can read. Never written through a link."""
 
 import contextlib
-import fcntl
 import hashlib
 import json
 import os
@@ -12,6 +11,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from hardwon.core.errors import Fault, InputError
+from hardwon.core.locks import try_lock
 from hardwon.core.masking import mask, mask_data
 from hardwon.core.text import printable, well_formed
 from hardwon.loops.solve.notes import notes, task_file, tests_spec
@@ -61,12 +61,8 @@ class Ledger:
             _put(self.path.parent / ".gitignore", b"*\n")
             descriptor = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
         try:
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise InputError(
-                    f"Another solve is working in {self.path}. Wait for it, or stop it."
-                ) from None
+            if not try_lock(descriptor):
+                raise InputError(f"Another solve is working in {self.path}. Wait for it, or stop it.")
             yield
         finally:
             os.close(descriptor)
