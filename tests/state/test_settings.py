@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from support.shell import run
+from support.world import tickets
 
 import hardwon
 from hardwon import InputError, Playbook
@@ -100,6 +101,25 @@ def test_a_state_folder_that_came_with_a_download_runs_nothing(world, project, m
     assert not Path("ran").exists()
     run("trust")
     assert hardwon.ask("x").output == "blue"
+    run("trust", "--revoke")
+    with pytest.raises(InputError, match="hardwon trust"):
+        hardwon.ask("x")
+
+
+def test_a_setup_joined_from_two_runs_is_trusted_only_where_both_ran(world, playbook, project, monkeypatch):
+    few = tickets(train=4, validation=4, test=4)
+    waiting = world.learn(few, commit=False, instructions="Pick a desk.")
+    world.learn(few, commit=False)
+    world.learn(few, commit=False, redact="py:html:escape")
+    playbook.accept_draft(waiting.run)
+    cases = [{"input": "a", "expected": "A"}]
+    assert hardwon.evaluate(cases).cases[0].output
+
+    shutil.copytree(project / ".hardwon", project / "download/.hardwon")
+    monkeypatch.chdir("download")
+    world.learn(few, instructions="Pick a desk.", playbook="other")  # Trusts all but `redact`.
+    with pytest.raises(InputError, match="hardwon trust"):
+        hardwon.evaluate(cases, agent=str.upper, score="exact")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

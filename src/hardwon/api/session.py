@@ -21,7 +21,7 @@ from hardwon.evaluation.cases.case import Case
 from hardwon.models.cast import open_models
 from hardwon.models.client import ModelClient
 from hardwon.models.specs import ModelSpec
-from hardwon.playbook.memory import Memory
+from hardwon.playbook.memory import Memory, parts_to_trust
 from hardwon.playbook.playbook import Playbook, shelf_of
 from hardwon.playbook.shelf import Shelf
 from hardwon.runs.budget import Limits
@@ -174,7 +174,8 @@ class Session:
         ):
             if self._state_may_be_downloaded():
                 with contextlib.suppress(Fault):  # With no home to write in, a later run asks instead.
-                    trust(self._settings.project.default_state, request.setup)
+                    for part in parts_to_trust(request.setup):
+                        trust(self._settings.project.default_state, part)
             if self.command == "learn" and (redact := request.setup.get("redact")):
                 self._remember_redact(redact)
             self._announce(run, outlook)
@@ -193,9 +194,6 @@ class Session:
         memory = Memory(Shelf.create(self.database, self.playbook.name))
         with self.database.writing():
             memory.keep_setup(memory.setup() | {"redact": spec})
-        if self._state_may_be_downloaded() and not isinstance(self.setup.of_the_playbook, Untrusted):
-            with contextlib.suppress(Fault):
-                trust(self._settings.project.default_state, memory.setup())
 
     def _connected(self) -> "contextlib.AbstractAsyncContextManager[Cluster | None]":
         if not self._cluster_address:
@@ -219,7 +217,8 @@ class Session:
 
     def _trusted(self, remembered: dict[str, Json]) -> Mapping[str, Json]:
         folder = self._settings.project.default_state
-        if not remembered or not self._state_may_be_downloaded() or is_trusted(folder, remembered):
+        parts = parts_to_trust(remembered) if self._state_may_be_downloaded() else []
+        if all(is_trusted(folder, part) for part in parts):
             return remembered
         return Untrusted(remembered, f"{folder}")
 

@@ -5,7 +5,7 @@ import click
 from hardwon.cli.options import store_options
 from hardwon.cli.output import brief, say, say_json
 from hardwon.core.data import Json
-from hardwon.playbook.memory import Memory
+from hardwon.playbook.memory import Memory, parts_to_trust
 from hardwon.playbook.shelf import Shelf
 from hardwon.state.database import Database
 from hardwon.state.settings import Settings
@@ -27,11 +27,14 @@ def command(revoke: bool, state: str | None, playbook: str | None, as_json: bool
         covered[str(settings.file)] = settings.guarded
         change(settings.file, settings.content)
     database = Database(None if project.in_git else project.default_state)
+    parts = []  # Playbooks may share one, so none is changed until all are read.
     for name in Shelf.names(database):
         setup = Memory(Shelf.find(database, name)).setup()
-        if setup and is_trusted(project.default_state, setup) == revoke:
+        if due := [one for one in parts_to_trust(setup) if is_trusted(project.default_state, one) == revoke]:
             covered[f"the playbook {name} in {project.default_state}"] = setup
-            change(project.default_state, setup)
+            parts += due
+    for part in parts:
+        change(project.default_state, part)
     if as_json:
         say_json(
             {

@@ -12,6 +12,14 @@ Purpose = Literal["learning", "test", "study"]
 """`study` is for what `learn --from` has read, which are not cases."""
 
 LASTING = ("recall", "redact")
+"""The parts of a playbook's setup that stay, unless a new setup says otherwise."""
+
+
+def parts_to_trust(setup: dict[str, Json]) -> list[Json]:
+    """The lasting parts may come from other runs than the rest. Of those, only `redact` runs anything."""
+    rest = {name: value for name, value in setup.items() if name not in LASTING}
+    redact = {"redact": setup["redact"]} if setup.get("redact") else {}
+    return [part for part in (rest, redact) if part]
 
 
 @dataclass(frozen=True)
@@ -50,7 +58,6 @@ class Memory:
     def keep_setup(self, setup: dict[str, Json]) -> None:
         """A draft from insights has none, and leaves the playbook's as it is."""
         if setup:
-            # How it recalls and redacts stays, unless the new setup says otherwise.
             lasting = {name: value for name, value in self.setup().items() if name in LASTING and value}
             setup = setup | {name: setup.get(name) or value for name, value in lasting.items()}
             statement = "UPDATE playbooks SET setup = ? WHERE id = ?"

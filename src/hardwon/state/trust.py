@@ -27,9 +27,6 @@ def distrust(place: Path, content: Json) -> None:
 
 
 def _marker(place: Path, content: Json) -> Path:
-    if isinstance(content, dict):
-        # A setup's way of recalling runs nothing, and a playbook keeps its own when it takes a run's setup.
-        content = {name: value for name, value in content.items() if name != "recall"}
     # Only the folder is resolved: a link to a trusted file must not lend its trust to another project.
     where = str(place.parent.resolve() / place.name)
     return user_folder("XDG_STATE_HOME", ".local/state") / "trusted" / digest(where, content)
