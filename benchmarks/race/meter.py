@@ -82,7 +82,10 @@ class Meter(ThreadingHTTPServer):
         asked = [request.pop(name, None) for name in ("max_tokens", "max_completion_tokens")]
         limit = min(filter(None, [*asked, self._upstream.reply_limits[role]]))
         name = "max_completion_tokens" if "//api.openai.com" in self._upstream.url else "max_tokens"
-        return request | {"model": self._upstream.model, name: limit}
+        # One spelling, so that entrants who ask the same get the same stored reply.
+        if request.get("temperature") == 0:
+            request["temperature"] = 0.0
+        return request | {"model": self._upstream.model, "stream": False, name: limit}
 
     def _stored(self, key):
         with self._lock:
