@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -104,6 +105,26 @@ def test_a_state_folder_that_came_with_a_download_runs_nothing(world, project, m
     run("trust", "--revoke")
     with pytest.raises(InputError, match="hardwon trust"):
         hardwon.ask("x")
+
+
+def test_trust_covers_only_the_playbook_or_run_that_its_error_names(world, project, monkeypatch):
+    few = tickets(train=4, validation=4, test=4)
+    for name in ("default", "other"):
+        world.learn(few, agent=f"cmd:echo {name} # {'long ' * 100} the end", playbook=name)
+    tested = hardwon.evaluate(few, agent="cmd:echo blue")
+    shutil.copytree(project / ".hardwon", project / "download/.hardwon")
+    monkeypatch.chdir("download")
+    for command, shown in (
+        (lambda: hardwon.ask("x", playbook="other"), "the end"),
+        (lambda: hardwon.ask("x"), "the end"),
+        (lambda: hardwon.evaluate(few, resume=tested.run), "echo blue"),
+    ):
+        with pytest.raises(InputError) as refusal:
+            command()
+        read, allow = re.findall(r"`hardwon (.*?)`", str(refusal.value))
+        assert shown in run(*read.split()).stdout
+        run(*allow.split())
+        assert command().run
 
 
 def test_a_setup_joined_from_two_runs_is_trusted_only_where_both_ran(world, playbook, project, monkeypatch):

@@ -74,12 +74,13 @@ class Session:
         resume = options.get("resume")
         self.resumed = History(self.database).find(resume, command, self.playbook.name) if resume else None
         of_the_playbook = Memory(shelf_of(self.playbook)).setup()
-        if isinstance(remembering, str):
-            learned_with = History(self.database).setup_of(remembering)
+        if self.resumed:
+            remembered = self._trusted(self.resumed.setup, self.resumed.id)
+        elif isinstance(remembering, str):
+            remembered = self._trusted(History(self.database).setup_of(remembering), remembering)
         else:
-            learned_with = of_the_playbook if remembering else {}
-        remembered = self.resumed.setup if self.resumed else learned_with
-        self.setup = Setup(self._settings, options, self._trusted(remembered), resuming=bool(self.resumed))
+            remembered = self._trusted(of_the_playbook if remembering else {})
+        self.setup = Setup(self._settings, options, remembered, resuming=bool(self.resumed))
         self.setup.of_the_playbook = self._trusted(of_the_playbook)
         self.specs: dict[str, ModelSpec] = {}
         self.kept: dict[str, Json] = dict(self.resumed.options) if self.resumed else {}
@@ -215,12 +216,12 @@ class Session:
         project = self._settings.project
         return not project.in_git and self.database.folder == project.default_state
 
-    def _trusted(self, remembered: dict[str, Json]) -> Mapping[str, Json]:
+    def _trusted(self, remembered: dict[str, Json], run: str | None = None) -> Mapping[str, Json]:
         folder = self._settings.project.default_state
         parts = parts_to_trust(remembered) if self._state_may_be_downloaded() else []
         if all(is_trusted(folder, part) for part in parts):
             return remembered
-        return Untrusted(remembered, f"{folder}")
+        return Untrusted(remembered, folder, self.playbook.name, run)
 
 
 def blocking(function: Callable[Arguments, Coroutine[Any, Any, Result]]) -> Callable[Arguments, Result]:

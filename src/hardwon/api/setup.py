@@ -142,16 +142,21 @@ class Setup:
 class Untrusted(dict[str, Json]):
     """A remembered setup whose parts that can run or spend are refused when they are asked for."""
 
-    def __init__(self, remembered: dict[str, Json], folder: str) -> None:
+    def __init__(self, remembered: dict[str, Json], folder: Path, playbook: str, run: str | None) -> None:
+        """It is that of `run`, or else of the playbook."""
         super().__init__(remembered)
         self._folder = folder
+        which = "" if playbook == "default" else f" --playbook {shlex.quote(playbook)}"
+        self._read = f"runs show {shlex.quote(run)}" if run else f"status{which}"
+        self._allow = f"trust --run {shlex.quote(run)}" if run else f"trust{which}"
 
     def get(self, name: str, default: Any = None) -> Any:
         value = super().get(name, default)
         if name != "instructions" and value and value not in ("local", *PLAIN_SCORERS):
             raise InputError(
                 f"{self._folder} was not made here, and it remembers a `{name}` that can run a program "
-                "or spend money. Read it with `hardwon status`, then allow it with `hardwon trust`."
+                f"or spend money. Read it with `hardwon {self._read}`, then allow it with "
+                f"`hardwon {self._allow}`."
             )
         return value
 

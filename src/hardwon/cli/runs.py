@@ -1,5 +1,6 @@
 """`hardwon runs`."""
 
+import sys
 from dataclasses import asdict
 
 import click
@@ -119,6 +120,7 @@ def _outcome(result: dict[str, Json]) -> str:
 
 
 def say_setup(setup: dict[str, Json]) -> None:
+    """What can run is shown whole, since people read it here before they trust it."""
     for name, value in setup.items():
         if value:
-            say(f"  {name}: {brief(value, 300)}")
+            say(f"  {name}: {brief(value, 300 if name == 'instructions' else sys.maxsize)}")

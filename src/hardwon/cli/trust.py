@@ -7,6 +7,7 @@ from hardwon.cli.output import brief, say, say_json
 from hardwon.core.data import Json
 from hardwon.playbook.memory import Memory, parts_to_trust
 from hardwon.playbook.shelf import Shelf
+from hardwon.runs.history import History
 from hardwon.state.database import Database
 from hardwon.state.settings import Settings
 from hardwon.state.trust import distrust, is_trusted, trust
@@ -14,10 +15,13 @@ from hardwon.state.trust import distrust, is_trusted, trust
 
 @click.command("trust", short_help="Let this project's hardwon.toml run commands and spend.")
 @click.option("--revoke", is_flag=True, help="Take the trust back.")
+@click.option("--run", metavar="RUN", help="That run's remembered setup, in place of the playbook's.")
 @store_options
-def command(revoke: bool, state: str | None, playbook: str | None, as_json: bool) -> None:
+def command(revoke: bool, run: str | None, state: str | None, playbook: str | None, as_json: bool) -> None:
     """Let the settings of this project's hardwon.toml that name a command, module, model, host or path
     take effect. Read the file first. Any change to it needs trust again.
+
+    It also covers the setup that a playbook remembers in a .hardwon folder made elsewhere.
     """
     settings = Settings()
     project = settings.project
@@ -26,15 +30,13 @@ def command(revoke: bool, state: str | None, playbook: str | None, as_json: bool
     if settings.content:
         covered[str(settings.file)] = settings.guarded
         change(settings.file, settings.content)
-    database = Database(None if project.in_git else project.default_state)
-    parts = []  # Playbooks may share one, so none is changed until all are read.
-    for name in Shelf.names(database):
-        setup = Memory(Shelf.find(database, name)).setup()
-        if due := [one for one in parts_to_trust(setup) if is_trusted(project.default_state, one) == revoke]:
-            covered[f"the playbook {name} in {project.default_state}"] = setup
-            parts += due
-    for part in parts:
-        change(project.default_state, part)
+    folder = project.default_state
+    if not project.in_git:
+        what, setup = _remembered(Database(folder), settings.get("playbook", playbook) or "default", run)
+        for part in parts_to_trust(setup):
+            if is_trusted(folder, part) == revoke:
+                covered[f"{what} in {folder}"] = setup
+                change(folder, part)
     if as_json:
         say_json(
             {
@@ -49,3 +51,10 @@ def command(revoke: bool, state: str | None, playbook: str | None, as_json: bool
             say(f"  {name} = {brief(value, 2000)}")
     if not covered:
         say(f"Nothing here needs trust: there is no {settings.file}.")
+
+
+def _remembered(database: Database, playbook: str, run: str | None) -> tuple[str, dict[str, Json]]:
+    if run:
+        found = History(database).find(run, playbook=playbook)
+        return f"the run {found.id}", found.setup
+    return f"the playbook {playbook}", Memory(Shelf.find(database, playbook)).setup()
