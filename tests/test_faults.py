@@ -52,7 +52,7 @@ READING += ["runs export last", "playbook export", "report --out page.html", "fo
 READING += ["playbook show ID", "playbook diff 0", "playbook review", "traffic served.jsonl", "mcp"]
 WRITING = ["playbook add Hello.", "playbook import AGENTS.md", "playbook revert 1", "forget ticket --yes"]
 WRITING += ["runs prune --older-than 0s", "reflect session.jsonl --no-model"]
-WRITING += ["playbook edit ID Hello.", "playbook remove ID"]
+WRITING += ["playbook edit ID Hello.", "playbook remove ID", "playbook accept PROPOSED"]
 WITHOUT_THE_STORE = ["playbook export out.md", "transcripts session.jsonl --out steps.jsonl", "install codex"]
 
 
@@ -79,6 +79,7 @@ def stage(server, playbook):
     write_lines("session.jsonl", stumble().lines)
     write_lines("insights.jsonl", [hardwon.Insight("npm", "Use pnpm here.", "build").to_json()])
     server.lesson = playbook.add(rule("login")).id
+    server.proposed = playbook.propose("Count the pallets.").id
     hardwon.ask("login ticket", agent=str.upper, playbook=playbook)
     hardwon.Recorder("served.jsonl").record("login ticket", "green", playbook.recall("login"))
     playbook._database.close()
@@ -94,7 +95,9 @@ def prompt_hook():
 
 def words(command, server, provider="openai"):
     if command not in WITH_A_MODEL:
-        return command.replace("ID", server.lesson).split()
+        return [
+            {"ID": server.lesson, "PROPOSED": server.proposed}.get(word, word) for word in command.split()
+        ]
     model = ["--model", f"{provider}:fake", "--base-url", server.url]
     return [*command.split(), *WITH_A_MODEL[command][0], *model, "--json"]
 
@@ -147,7 +150,7 @@ def test_a_full_disk_loses_nothing(stage, playbook, command, seed):
     )
     ended = forked(*words(command, stage), largest_file=room * (4 if command in ("learn", "evolve") else 1))
     require_a_clear_error(ended, "disk", "too large")
-    assert [lesson.tactic for lesson in playbook.lessons()] == [rule("login")]
+    assert [lesson.tactic for lesson in playbook.lessons() if lesson.live] == [rule("login")]
     ended = forked(*words(command, stage), *(["--resume", "last"] if "--resume" in ended.stderr else []))
     require_the_right_result(command, ended)
 
@@ -158,7 +161,11 @@ def test_a_full_disk_is_named_outside_the_state_folder_too():
     git("add", "-A")
     git("commit", "-qm", "Say yes")
     mining = ["cases", "from-git", "--check", "sh {tests}", "--sandbox", "none"]
-    for arguments, result in ((["trust"], "Trusted"), (mining, "Say yes")):
+    Path(".codex").mkdir()
+    Path(".codex/hooks.json").write_text('{"mine": "Not for Hardwon to remove."}')
+    assert forked("install", "codex", "--shared").returncode == 0
+    removing = ["uninstall", "codex", "--shared"]
+    for arguments, result in ((["trust"], "Trusted"), (mining, "Say yes"), (removing, "hooks.json")):
         require_a_clear_error(forked(*arguments, largest_file=10), "too large", "size limit")
         assert result in forked(*arguments).stdout
 
