@@ -10,6 +10,7 @@ import urllib.error
 import urllib.request
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from http.client import HTTPException
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from hardwon.core.data import digest
@@ -100,9 +101,11 @@ class Meter(ThreadingHTTPServer):
             with urllib.request.urlopen(sent) as response:
                 body = response.read()
         except urllib.error.HTTPError as error:
-            self.outages += error.code in (401, 402, 403, 408, 429) or error.code > 500
+            # llama.cpp answers 500 to a reply that it cannot parse, which is the entrant's to cope with.
+            theirs = error.code == 500 and self._upstream.model == "local"
+            self.outages += error.code in (401, 402, 403, 408, 429) or (error.code >= 500 and not theirs)
             return error.code, error.read()
-        except OSError as error:
+        except (OSError, HTTPException) as error:
             self.outages += 1
             return 502, json.dumps({"error": {"message": str(error)}}).encode()
         with self._lock:
