@@ -1,7 +1,7 @@
 """What a playbook remembers besides its lessons: its setup, rejections, reviews and the cases it has met."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Literal
 
@@ -15,7 +15,7 @@ LASTING = ("recall", "redact")
 """The parts of a playbook's setup that stay, unless a new setup says otherwise."""
 
 
-def parts_to_trust(setup: dict[str, Json]) -> list[Json]:
+def parts_to_trust(setup: Mapping[str, Json]) -> list[Json]:
     """The lasting parts may come from other runs than the rest. Of those, only `redact` runs anything."""
     rest = {name: value for name, value in setup.items() if name not in LASTING}
     redact = {"redact": setup["redact"]} if setup.get("redact") else {}
