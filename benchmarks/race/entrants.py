@@ -56,13 +56,13 @@ class Field:
     home: Path
     threads: int
 
-    def learn(self, examples="attach"):
-        account = f"{self.task.name}.{examples}"
+    def learn(self, examples="attach", recall="meaning"):
+        account = f"{self.task.name}.{examples}.{recall}"
         with tempfile.TemporaryDirectory() as state:
             playbook = hardwon.Playbook.open(state)
             report = hardwon.learn(
                 self.task.cases,
-                recall="meaning",
+                recall=recall,
                 examples=examples,
                 roles=dict.fromkeys(["generator", "reflector", "curator"], "openai:teacher"),
                 playbook=playbook,
@@ -84,6 +84,9 @@ class Field:
 
     def examples_only(self):
         return self.learn("only")
+
+    def words(self):
+        return self.learn("only", "relevant")
 
     def lean(self):
         """The room is what the baseline's examples take on the validation cases."""

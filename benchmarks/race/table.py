@@ -11,6 +11,7 @@ from hardwon.core.gate import mean_interval
 ROWS = {
     "learn": "`learn --recall meaning`",
     "examples_only": "The same with `--examples only`",
+    "words": "`--examples only`, with the default recall by words",
     "DSPy": "DSPy `BootstrapFewShot`",
     "GEPA": "GEPA",
     "ace-framework": "ace-framework",
