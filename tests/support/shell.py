@@ -20,7 +20,8 @@ def run(*arguments, stdin="", expect=0):
             [*COMMAND, *map(str, arguments)], input=stdin, capture_output=True, text=True, timeout=200
         )
     assert done.returncode == expect, done.stderr
-    assert "Traceback" not in done.stderr
+    # A check's traceback may be quoted, but then on one line.
+    assert "Traceback (most recent call last):\n" not in done.stderr
     return done
 
 
