@@ -73,15 +73,15 @@ class Session:
         self.database = shelf_of(self.playbook).database
         resume = options.get("resume")
         self.resumed = History(self.database).find(resume, command, self.playbook.name) if resume else None
-        of_the_playbook = Memory(shelf_of(self.playbook)).setup()
+        of_the_playbook = self._trusted(Memory(shelf_of(self.playbook)).setup())
         if self.resumed:
             remembered = self._trusted(self.resumed.setup, self.resumed.id)
         elif isinstance(remembering, str):
             remembered = self._trusted(History(self.database).setup_of(remembering), remembering)
         else:
-            remembered = self._trusted(of_the_playbook if remembering else {})
+            remembered = of_the_playbook if remembering else {}
         self.setup = Setup(self._settings, options, remembered, resuming=bool(self.resumed))
-        self.setup.of_the_playbook = self._trusted(of_the_playbook)
+        self.setup.of_the_playbook = of_the_playbook
         self.specs: dict[str, ModelSpec] = {}
         self.kept: dict[str, Json] = dict(self.resumed.options) if self.resumed else {}
         """Options that are stored with the run, so that a bare --resume is no bolder than the first try."""
