@@ -150,7 +150,10 @@ def test_a_full_disk_loses_nothing(stage, playbook, command, seed):
     )
     ended = forked(*words(command, stage), largest_file=room * (4 if command in ("learn", "evolve") else 1))
     require_a_clear_error(ended, "disk", "too large")
-    assert [lesson.tactic for lesson in playbook.lessons() if lesson.live] == [rule("login")]
+    assert [(lesson.tactic, lesson.live) for lesson in playbook.lessons()] == [
+        (rule("login"), True),
+        ("Count the pallets.", False),
+    ]
     ended = forked(*words(command, stage), *(["--resume", "last"] if "--resume" in ended.stderr else []))
     require_the_right_result(command, ended)
 

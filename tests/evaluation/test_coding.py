@@ -32,9 +32,9 @@ def commit(message, files):
 
 
 def mined(check=UNITTEST, *more, sandbox=SANDBOX):
-    return run_json(
-        "cases", "from-git", "--check", check, "--sandbox", sandbox, "--out", "../cases.jsonl", *more
-    )
+    options = ["--check", check, "--sandbox", sandbox, "--out", "../cases.jsonl", *more]
+    # It quotes a failing check's traceback, but on one line.
+    return run_json("cases", "from-git", *options, crash="Traceback (most recent call last):\n")
 
 
 def scored(agent, cases="../cases.jsonl", **options):

@@ -11,7 +11,7 @@ from support.forked import forked
 COMMAND = [sys.executable, "-m", "hardwon"]
 
 
-def run(*arguments, stdin="", expect=0):
+def run(*arguments, stdin="", expect=0, crash="Traceback"):
     """`start` gives a wholly new process, which takes seconds to import what a fork has already."""
     if sys.platform == "linux":
         done = forked(*arguments, stdin=stdin)
@@ -20,8 +20,7 @@ def run(*arguments, stdin="", expect=0):
             [*COMMAND, *map(str, arguments)], input=stdin, capture_output=True, text=True, timeout=200
         )
     assert done.returncode == expect, done.stderr
-    # A check's traceback may be quoted, but then on one line.
-    assert "Traceback (most recent call last):\n" not in done.stderr
+    assert crash not in done.stderr
     return done
 
 
