@@ -80,6 +80,15 @@ def test_an_error_brings_its_lesson_once(lessons, agent, name, tool, result):
     assert (BY_ERROR in first, BY_COMMAND in first, second) == (True, False, "")
 
 
+@pytest.mark.parametrize(
+    ("named", "command"),
+    [("pytest", "command pytest"), ("pytest", "timeout -s KILL 60 pytest"), ("rm -rf", "rm -fr build")],
+)
+def test_a_command_brings_its_lesson_however_it_is_wrapped_or_spelled(playbook, named, command):
+    playbook.add(f"Ask before `{named}`.")
+    assert "Ask before" in told(command=command)
+
+
 def test_an_error_that_is_only_shown_brings_nothing(playbook, lessons):
     playbook.add('On "Is a directory: cannot read", list it.')
     for command in ("git log | head", "git status; grep -r lock . | cut -c1-200 | uniq"):

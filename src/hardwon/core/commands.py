@@ -1,6 +1,7 @@
 """The programs that a shell command line runs, by the names under which people write about them."""
 
 import re
+from collections.abc import Container
 
 INTERPRETERS = frozenset(["bash", "deno", "node", "perl", "php", "python", "python3", "ruby", "sh", "zsh"])
 """Programs that run the script which they are given."""
@@ -18,11 +19,28 @@ _GIT_READING = ("blame", "diff", "grep", "log", "ls-files", "show", "status")
 _READERS = frozenset([*_READING.split(), *_ALSO_READING.split(), *(f"git {verb}" for verb in _GIT_READING)])
 _EVERYDAY = frozenset([*_READING.split(), "chmod", "cp", "export", "kill", "mkdir", "mv", "rm", "source"])
 """These run all the time, so a lesson about `sed -i` is not one about every `sed`."""
+_SHORT_FORMS = {
+    **{program: {"-R": "-r", "--recursive": "-r", "--force": "-f"} for program in ("cp", "rm")},
+    "sed": {"--in-place": "-i"},
+}
+_WRAPPERS = {
+    **dict.fromkeys(("builtin", "command", "nice", "nohup", "setsid", "unbuffer"), ""),
+    "doas": "-u",
+    "env": "-C -u --chdir --unset",
+    "exec": "-a",
+    "ionice": "-c --class",
+    "stdbuf": "-e -i -o",
+    "sudo": "-D -g -p -u --chdir --group --user",
+    "time": "-f -o --format --output",
+    "timeout": "-k -s --kill-after --signal",
+    "watch": "-n --interval",
+    "xargs": "-E -I -a -d --arg-file --delimiter",
+}
+"""Programs that only run another command, each with its options whose value may be other than a number."""
 _RUNNERS = frozenset(
     {
-        *("bunx", "env", "exec", "nice", "nohup", "npx", "sudo", "time", "timeout", "uvx", "xargs"),
-        *("bundle exec", "hatch run", "npm exec", "pdm run", "pipenv run", "pipx run", "pnpm dlx"),
-        *("pnpm exec", "poetry run", "uv run"),
+        *("bunx", "npx", "uvx", "bundle exec", "hatch run", "npm exec", "pdm run", "pipenv run"),
+        *("pipx run", "pnpm dlx", "pnpm exec", "poetry run", "uv run"),
     }
 )
 """What follows one of these is another command."""
@@ -33,8 +51,10 @@ _TAKE_A_VALUE = frozenset(
     [
         *("-C", "-c", "-f", "-p", "-u", "--cwd", "--dir", "--directory", "--extra", "--filter", "--group"),
         *("--package", "--prefix", "--project", "--python", "--with"),
+        *("--env", "--env-file", "--from", "--user", "--workdir"),
     ]
 )
+_TAKE_A_VALUE_IN_A_CONTAINER = _TAKE_A_VALUE | {"-e", "-v", "-w", "--name", "--volume"}
 _KEYWORDS = frozenset(["!", "$", "{", "do", "elif", "else", "if", "then", "until", "while"])
 _NO_PROGRAMS = frozenset(["case", "done", "esac", "false", "fi", "for", "test", "true"])
 _MAX_CHARS, _MAX_WORDS = 20_000, 24
@@ -68,6 +88,13 @@ def only_reads(names: list[str]) -> bool:
     return not _READERS.isdisjoint(names)
 
 
+def is_instance_of(name: str, subject: str) -> bool:
+    """Return whether a name is `subject`, or has all of its short options, as `rm -vfr` has of `rm -rf`."""
+    (program, _, given), (other, _, wanted) = name.partition(" "), subject.partition(" ")
+    are_options = program == other and _are_short_options(program, given, wanted)
+    return name == subject or (are_options and set(wanted) <= set(given))
+
+
 def _invocations_of(words: list[str]) -> list[list[str]]:
     while words and ("=" in words[0] or words[0][:1].isdigit()):  # A variable, or the seconds of `timeout`.
         words = words[1:]
@@ -76,7 +103,12 @@ def _invocations_of(words: list[str]) -> list[list[str]]:
         return []
     names, arguments = [program], words[1:]
     if program in _EVERYDAY:
-        return [[program, *(f"{program} {word}" for word in arguments[:3][::-1])]]
+        telling = [*_joined_options(program, arguments), *arguments[:3][::-1]]
+        return [[program, *(f"{program} {word}" for word in telling)]]
+    if program == "command" and arguments[:1] in (["-v"], ["-V"]):  # It only looks a program up.
+        return [[program, f"{program} {arguments[0]}"]]
+    if program in _WRAPPERS:
+        return _run_by(names, _operands(arguments, _WRAPPERS[program].split()))
     if program in INTERPRETERS or program.startswith("python3."):
         return _interpreted(program, arguments)
     arguments = _operands(arguments)
@@ -84,11 +116,11 @@ def _invocations_of(words: list[str]) -> list[list[str]]:
         return [[program, f"make {target}"] for target in _targets(arguments)] or [names]
     if program in HAVE_SUBCOMMANDS and arguments:
         names.append(f"{program} {arguments[0]}")
+        if names[-1] in _IN_A_CONTAINER:
+            return _run_in_a_container(names, arguments[1:])
         arguments = _operands(arguments[1:])
     if names[-1] == "docker compose" and arguments[:1] in (["exec"], ["run"]):
-        return _run_by(names, _operands(arguments[1:])[1:])
-    if names[-1] in _IN_A_CONTAINER:
-        return _run_by(names, arguments[1:])
+        return _run_in_a_container(names, arguments[1:])
     if names[-1] in _RUN_SCRIPTS and arguments:  # `npm run test` is also `npm test`.
         names += [f"{names[-1]} {arguments[0]}", f"{program} {arguments[0]}"]
     return _run_by(names, arguments) if names[-1] in _RUNNERS else [names]
@@ -123,8 +155,24 @@ def _run_by(runner: list[str], words: list[str]) -> list[list[str]]:
     return [runner + names for names in _invocations_of(words)] or [runner]
 
 
-def _operands(arguments: list[str]) -> list[str]:
+def _run_in_a_container(runner: list[str], arguments: list[str]) -> list[list[str]]:
+    return _run_by(runner, _operands(arguments, _TAKE_A_VALUE_IN_A_CONTAINER)[1:])
+
+
+def _joined_options(program: str, arguments: list[str]) -> list[str]:
+    """Return a command's short options as one word, such as `-rf` for `-R --force`, if that is new."""
+    options = (_SHORT_FORMS.get(program, {}).get(word, word) for word in arguments)
+    letters = "".join(option[1:] for option in options if _are_short_options(program, option))
+    return [f"-{letters}"] if letters and f"-{letters}" not in arguments[:3] else []
+
+
+def _are_short_options(program: str, *words: str) -> bool:
+    """`find` writes its long options with one dash."""
+    return program != "find" and all(word[:1] == "-" and word[1:].isalpha() for word in words)
+
+
+def _operands(arguments: list[str], take_a_value: Container[str] = _TAKE_A_VALUE) -> list[str]:
     """Return the arguments from the first that is not an option, an option's number, or `+nightly`."""
     while arguments and (arguments[0].startswith(("-", "+")) or arguments[0].isdigit()):
-        arguments = arguments[2 if arguments[0] in _TAKE_A_VALUE else 1 :]
+        arguments = arguments[2 if arguments[0] in take_a_value else 1 :]
     return arguments

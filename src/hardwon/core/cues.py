@@ -4,7 +4,7 @@ import errno
 import re
 from collections.abc import Collection, Sequence
 
-from hardwon.core.commands import HAVE_SUBCOMMANDS, INTERPRETERS, invocations, only_reads
+from hardwon.core.commands import HAVE_SUBCOMMANDS, INTERPRETERS, invocations, is_instance_of, only_reads
 
 _ORDINARY = (
     "at black build bundle cat check clean clear code command compose convert cut date deploy dev diff echo "
@@ -83,7 +83,8 @@ class Cues:
                 commands = invocations(text)
                 main = [command for command in commands if not only_reads(command)] or commands
                 subjects |= {name for *_, name in main if name == text or not _is_any_script(name)}
-        return max((name for name in names if name in subjects or self._says(name)), key=len, default=None)
+        meant = [name for name in names if any(is_instance_of(name, subject) for subject in subjects)]
+        return max((name for name in names if name in meant or self._says(name)), key=len, default=None)
 
     def names(self, errors: Errors) -> bool:
         """Return whether the lesson quotes one of these errors, or words it in the same way."""
