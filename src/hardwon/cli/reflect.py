@@ -59,13 +59,16 @@ def _say_report(report: "ReflectReport") -> None:
     elif report.transcripts:
         say("\nNothing went wrong that Hardwon can see: no failed call, correction or giving up.")
     say_recurrences(report.returns)
-    if report.insights:
+    insights = dict.fromkeys(map(_listed, report.insights))
+    if insights:
         say("\nNew insights:")
-    for line in dict.fromkeys(map(_listed, report.insights)):
+    for line in insights:
         say(line)
     say_refused([*report.refused, *(report.learned.refused if report.learned else ())])
-    known = f", {report.duplicates:,} already there" if report.duplicates else ""
-    say(f"\nAdded:   {count(report.added, 'insight')}{known}, in {report.path}.")
+    lines = f" as {report.added:,} lines, one for each stage" if report.added > len(insights) else ""
+    say(f"\nAdded:   {count(len(insights), 'insight')}{lines}, in {report.path}.")
+    if report.duplicates:
+        say(f"Known:   {count(report.duplicates, 'line')} that the file already had.")
     if report.dropped:
         say(f"Dropped: {report.dropped:,} of the model's insights, which the transcripts did not support.")
     if report.left_out:

@@ -114,6 +114,21 @@ def test_the_same_transcript_100_times_gives_its_insights_once(model):
     assert (report.added, report.problems[0].occurrences, len(model.seen)) == (1, 1, 1)
 
 
+def test_an_insight_of_two_stages_has_two_lines_and_is_counted_and_proposed_once(playbook):
+    arguments = ["reflect", *(f"{stage}={stumble().save(f'{stage}.jsonl')}" for stage in "ab"), "--no-model"]
+    assert "Added:   1 insight as 2 lines, one for each stage, in" in run(*arguments, "--learn").stdout
+    assert len(playbook.lessons()) == 1
+    assert re.search(r"Added:   0 insights, in .*\nKnown:   2 lines", run(*arguments).stdout)
+
+
+def test_findings_that_are_worded_alike_are_not_both_new_and_known(server):
+    alike = [{"finding": number, "kind": "tool_failure", "insight": "Read its help."} for number in (1, 2)]
+    server.reply = lambda seen: {"insights": alike}
+    path = Claude().fails("tox a", "error: no such environment").fails("tox b", "error: disk full").save()
+    reports = [hardwon.reflect([path, "x=gone", "x=gone"], **server.options) for _ in range(2)]
+    assert [(report.added, report.duplicates) for report in reports] == [(2, 0), (0, 2)]
+
+
 def test_only_the_new_findings_of_a_grown_transcript_reach_the_model(model):
     session = stumble()
     hardwon.reflect(session.save(), **model.options)

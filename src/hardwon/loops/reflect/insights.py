@@ -31,7 +31,7 @@ class InsightLog:
         self.added: list[Insight] = []
         """The insights that this run has appended."""
         self.duplicates = 0
-        """The number of this run's insights that the file already had."""
+        """The number of this run's lines that the file already had."""
         self.passed_over: set[str] = set()
         """The signatures of the findings in which this run's model saw nothing to learn."""
         self._config, self._store = config, TranscriptStore(playbook.database)
@@ -96,7 +96,7 @@ class InsightLog:
         if insights:
             added = self.file.append(lambda known: self._new_among(insights, known))
             self.added += added
-            self.duplicates += len(insights) - len(added)
+            self.duplicates += len({insight.identity for insight in insights}) - len(added)
 
     def _is_pending(self, finding: Finding) -> bool:
         config, note = self._config, self.note(finding)

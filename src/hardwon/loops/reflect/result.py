@@ -50,9 +50,11 @@ class ReflectReport:
     run: str
     """The run's id."""
     added: int
-    """The number of lines that were appended to the file, including those that report a missing stage."""
+    """The number of lines that were appended to the file. An insight has one for each stage in which it
+    occurred, and so has each missing stage.
+    """
     duplicates: int
-    """The number of insights that the file already had."""
+    """The number of lines that were not appended, because the file already had them."""
     missing: int
     """The number of stages or paths that gave no usable transcript."""
     path: str
@@ -92,7 +94,7 @@ class ReflectReport:
     blind_spots: list[str] = field(default_factory=list)
     """A sentence for each reason why `problems` may be incomplete, such as records that were not read."""
     unread: int = 0
-    """The number of passages that a strong model has not read, because `top` or the budget left no room."""
+    """The number of passages that a strong model has not read, because of `top` or the budget."""
 
     def to_json(self) -> dict[str, Json]:
         """Return the report as `--json` prints it."""
