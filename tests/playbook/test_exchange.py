@@ -50,7 +50,7 @@ def test_awkward_lessons_go_out_and_come_in_as_the_same_text(playbook, name):
 @given(st.text("a `<>!-&#;1lt@[]():\\\n\x1b~", min_size=1).filter(lambda text: text == text.strip()))
 def test_any_text_stays_one_item_of_the_block(text):
     block = markdown.block([Lesson("L1", text)], False)
-    assert [entry.fields["tactic"] for entry in markdown.parse(block, "", only_block=True)] == [text]
+    assert [entry.fields["tactic"] for entry in markdown.parse(block, "")] == [text]
     assert block.count("<!--") == 3
 
 

@@ -222,7 +222,7 @@ TEXTS = (
 def test_any_lessons_come_back_from_an_export_and_bring_no_markup_to_life(texts):
     lessons = [Lesson(f"La{n}", text, example=hardwon.Example("q", "a")) for n, text in enumerate(texts)]
     block = markdown.block(lessons, examples=True)
-    assert [entry.fields["tactic"] for entry in markdown.parse(block, "", only_block=True)] == texts
+    assert [entry.fields["tactic"] for entry in markdown.parse(block, "")] == texts
     assert not re.search("<b>|<img", MarkdownIt().render(block))
 
 

@@ -31,7 +31,7 @@ def encoded(monkeypatch):
         return np.repeat([*topics, not any(topics)], 8).astype(float)
 
     monkeypatch.setattr(embedding, "_encoder", lambda: encode)
-    monkeypatch.setattr(embedding, "at_hand", lambda: True)
+    monkeypatch.setattr(embedding, "is_available", lambda: True)
     yield texts
     embedding._embedded.cache_clear()
 
@@ -60,7 +60,7 @@ def test_examples_that_share_no_word_are_recalled_tested_and_shipped(encoded, pl
 def test_a_lesson_needs_to_be_close_or_share_a_word_and_follows_its_edits(encoded, playbook, monkeypatch):
     learn(recall="meaning")
     lesson = playbook.add("A late parcel gets a voucher.")
-    monkeypatch.setattr(embedding, "at_hand", lambda: False)
+    monkeypatch.setattr(embedding, "is_available", lambda: False)
     assert [lesson.id in playbook.recall(text, 900).ids for text in ("package", "voucher", "refund")] == [
         True,
         True,
@@ -81,7 +81,7 @@ def test_vectors_outlive_work_without_the_model_and_a_write_adds_the_missing(enc
     learn(recall="meaning")
     database = playbook.database
     with monkeypatch.context() as without:
-        without.setattr(embedding, "at_hand", lambda: False)
+        without.setattr(embedding, "is_available", lambda: False)
         forget(database, "parcel", erase=True)
     assert database.value("SELECT count(*) FROM vectors") == 10
     playbook.add("Be brief.")

@@ -92,8 +92,8 @@ def _with_imports(files: list[Path]) -> Iterator[str]:
             seen.add(real)
             yield text
             prose = re.sub(r"(?s)```.*?```|`[^`\n]*`", "", text)
-            for name in re.findall(r"(?<!\S)@(~/|)([\w./-]*\w)", prose):
-                files.append((Path.home() if name[0] else file.parent) / name[1])
+            for in_home, name in re.findall(r"(?<!\S)@(~/|)([\w./-]*\w)", prose):
+                files.append((Path.home() if in_home else file.parent) / name)
 
 
 def _read(file: Path) -> str:

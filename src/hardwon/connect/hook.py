@@ -121,7 +121,8 @@ class _Hook:
         self, conversation: Conversation, lessons: "Iterable[Lesson]", in_files: "Iterable[Lesson]"
     ) -> "list[Lesson]":
         """Record lessons, and return those that the conversation does not have yet."""
-        wanted, read = ({_entry(one.id, one.key): one for one in some} for some in (lessons, in_files))
+        wanted = {_entry(lesson.id, lesson.key): lesson for lesson in lessons}
+        read = {_entry(lesson.id, lesson.key): lesson for lesson in in_files}
         new = conversation.add(wanted, read)
         note_given(self._state, (lesson.id for entry, lesson in (wanted | read).items() if entry in new))
         return [lesson for entry, lesson in wanted.items() if entry in new]

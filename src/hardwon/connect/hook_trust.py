@@ -54,11 +54,8 @@ def _codex(project: Project, hooks: Sequence[InstalledHook]) -> Obstacle | None:
     skipped = []
     for hook in hooks:
         event = re.sub(r"(?<=.)(?=[A-Z])", "_", hook.event).lower()
-        keys = (
-            "hooks",
-            "state",
-            f"{main if hook.file == own else hook.file}:{event}:{hook.position[0]}:{hook.position[1]}",
-        )
+        file, (group, index) = main if hook.file == own else hook.file, hook.position
+        keys = "hooks", "state", f"{file}:{event}:{group}:{index}"
         trusted = setting((*keys, "trusted_hash"), config) == _codex_hash(event, hook)
         if not trusted or setting((*keys, "enabled"), config) is False:
             skipped.append(hook.event)

@@ -31,7 +31,8 @@ TOOLS = [
         "recall",
         "The project's lessons that bear on a task or a question.",
         {"text": _TEXT, "tokens": _optional(_INTEGER)},
-        *("readOnly", "idempotent"),
+        "readOnly",
+        "idempotent",
     ),
     _tool(
         "propose_lesson",
@@ -59,10 +60,8 @@ TOOLS = [
             "check": _TEXT,
             "difficulty": _optional({**_TEXT, "enum": ["easy", "medium", "hard"]}),
         },
-        *(
-            "destructive",
-            "openWorld",
-        ),  # It runs the agent's command, and the user may have chosen no sandbox.
+        "destructive",  # It runs the agent's command, and the user may have chosen no sandbox.
+        "openWorld",
     ),
 ]
 """The tools, as `tools/list` gives them."""

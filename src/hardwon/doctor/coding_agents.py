@@ -64,14 +64,13 @@ def _hooks(agent: str, project: Project, hooks: Sequence[InstalledHook]) -> Iter
         yield Finding(agent, "hook", "skipped", f"It is not installed. `hardwon install {agent}` adds it.")
         return
     files = ", ".join(dict.fromkeys(str(hook.file) for hook in hooks))
-    is_shared = any(hook.program == "hardwon" for hook in hooks)
-    install = f"Run `hardwon install {agent}{' --shared' * is_shared}` again."
+    flag = " --shared" if any(hook.program == "hardwon" for hook in hooks) else ""
+    install = f"Run `hardwon install {agent}{flag}` again."
+    events = {hook.event for hook in hooks}
     if gone := next((hook.program for hook in hooks if not shutil.which(hook.program)), None):
         remedy = "Put `hardwon` on the PATH that the agent has." if gone == "hardwon" else install
         yield Finding(agent, "hook", "warning", f"It runs `{gone}`, which cannot be found.", remedy)
-    elif missing := [
-        name for name in CODING_AGENTS[agent].hooks if all(hook.event != name for hook in hooks)
-    ]:
+    elif missing := [event for event in CODING_AGENTS[agent].hooks if event not in events]:
         yield Finding(agent, "hook", "warning", f"{files} has no hook for {', '.join(missing)}.", install)
     else:
         yield Finding(agent, "hook", "ok", f"It is installed in {files}.")

@@ -47,10 +47,12 @@ async def examine(config: Config, names: Sequence[str], tell: Callable[[str], No
     for choose in _choices(config, names):
         try:
             for spec in choose():
-                specs += [] if any(map(spec.same_as, specs)) else [spec]
+                if not any(map(spec.same_as, specs)):
+                    specs.append(spec)
         except HardwonError as error:
             finding = Finding("models", "choice", "failed", str(error), "Correct that, and check again.")
-            findings += [] if finding in findings else [finding]
+            if finding not in findings:
+                findings.append(finding)
     if not specs and findings[-1].subject != "models":
         findings.append(Finding("models", "choice", "skipped", _NO_MODEL))
     usage = NOTHING
@@ -88,9 +90,10 @@ def _configured(config: Config) -> list[ModelSpec]:
     stated = config.stated("model")
     remembered = {} if stated else config.remembered
     # A playbook also remembers the default, which nobody chose and whose check may download a gigabyte.
-    has_model = stated or remembered.get("model") not in (None, Config.model.default)
-    roles = [*(config.stated("roles") or {}), *remembered.get("roles", {})]
-    return _resolved(config, [*["model"] * bool(has_model), *["teacher"] * bool(teacher_of(config)), *roles])
+    roles = ["model"] if stated or remembered.get("model") not in (None, Config.model.default) else []
+    if teacher_of(config):
+        roles.append("teacher")
+    return _resolved(config, [*roles, *(config.stated("roles") or {}), *remembered.get("roles", {})])
 
 
 def _resolved(config: Config, roles: Sequence[str]) -> list[ModelSpec]:

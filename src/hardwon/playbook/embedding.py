@@ -52,16 +52,17 @@ def save_missing_vectors(store: LessonStore) -> None:
 
     Editing a lesson must not need the model, so this does nothing if the model would have to be fetched.
     """
-    if store.recall_settings().meaning and (missing := store.lessons_without_vectors()) and at_hand():
+    if store.recall_settings().meaning and (missing := store.lessons_without_vectors()) and is_available():
         store.save_vectors(_embed_lessons(missing))
 
 
 def embed(text: str) -> bytes:
-    """Of a long text, only the start counts."""
+    """Return a text's vector. Of a long text, only the start counts."""
     return _embedded(text[:_LONGEST_TEXT])
 
 
 def cosines(query: bytes, vectors: Sequence[bytes]) -> list[float]:
+    """Return how close each vector is to the query's."""
     import numpy as np
 
     rows = np.frombuffer(b"".join(vectors), np.int8).reshape(len(vectors), len(query))
@@ -70,13 +71,13 @@ def cosines(query: bytes, vectors: Sequence[bytes]) -> list[float]:
     return list((products / _SCALE**2).tolist())
 
 
-def at_hand() -> bool:
+def is_available() -> bool:
     """Whether `embed` works here without a download."""
     return _installed() and _cached_files() is not None
 
 
 def load() -> None:
-    """Fail now, if at all, and not in the middle of a run or a request."""
+    """Load the model, so that it cannot fail in the middle of a run or a request."""
     _encoder()
 
 
@@ -111,9 +112,8 @@ def _encoder() -> Callable[[str], Any]:
     from tokenizers import Tokenizer
 
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = (
-        1  # One short text gains little from more, and a pool does not survive a fork.
-    )
+    # One short text gains little from more threads, and a pool does not survive a fork.
+    options.intra_op_num_threads = 1
     try:
         session = onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
         spec = Tokenizer.from_file(vocabulary)

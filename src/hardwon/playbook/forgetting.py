@@ -128,7 +128,5 @@ def _copy(
         if body == piece and not to_the_end:
             file.seek(-len(piece), os.SEEK_CUR)
             return
-        write(
-            erased(body.decode(errors="surrogateescape")).encode(errors="surrogateescape")
-            + piece[len(body) :]
-        )
+        text = erased(body.decode(errors="surrogateescape"))
+        write(text.encode(errors="surrogateescape") + piece[len(body) :])

@@ -62,9 +62,9 @@ def recurrences(playbook: Playbook, lessons: Sequence[Lesson]) -> list[Recurrenc
         return []
     counted: list[tuple[Lesson, Mapping[str, int]]] = []
     for lesson in lessons:
-        if lesson.live and (
-            times := occurrences.get(lesson.key, {}) | occurrences.get(finding_of(lesson), {})
-        ):
+        if not lesson.live:
+            continue
+        if times := occurrences.get(lesson.key, {}) | occurrences.get(finding_of(lesson), {}):
             counted.append((lesson, times))
     dates, periods = went_live(playbook) if counted else {}, store.periods.load().values()
     starts, ends = sorted(start for start, _ in periods), sorted(end for _, end in periods)

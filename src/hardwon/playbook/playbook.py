@@ -338,10 +338,6 @@ class Playbook:
         """Return the lesson with exactly this id, whatever its status. Not part of the public API."""
         return self._store().get(id)
 
-    def latest_versions(self, limit: int) -> list[Version]:
-        """Return the latest versions, newest first. Not part of the public API."""
-        return self._store().versions(after=self.version - limit)[::-1]
-
     def current_answerer(self) -> str | None:
         """Return the agent or model in the settings, or else the last used. Not part of the public API."""
         from hardwon.config import Settings

@@ -17,7 +17,7 @@ WRITTEN_TOKENS = 4000
 """The budget of the lessons whose `recall` is `all`. They have it beside the budget of the rest."""
 
 _SMALLEST_LESSON = 5
-_ROOM_FOR_AN_OUTLINE = 400
+_MIN_TOKENS_FOR_GENERAL_EXAMPLES = 400
 """With fewer tokens, general worked examples would crowd out the nearest ones."""
 _FENCE_TOKENS = estimate_tokens(fenced(["-"]))
 _NEIGHBOURS = 50
@@ -76,14 +76,15 @@ def recall(
         searched: Sequence[Lesson] = ()
         left_over: Iterable[Lesson] = ()
         if not only_relevant:
-            room = WRITTEN_TOKENS if tokens is None else budget - used
-            first, all_fit = _first_within(written(store.recalled_as("all")), room)
+            written_budget = WRITTEN_TOKENS if tokens is None else budget - used
+            first, all_fit = _first_within(written(store.recalled_as("all")), written_budget)
             if all_fit:
                 stable = first
                 used += 0 if tokens is None else sum(map(_cost, stable))
             elif tokens is None:
                 best = search(store, text, 2 * len(first) + places, "all")
-                searched = _fitting(written([*taught, *best, *first]), room, _most_in(room))[0]
+                candidates = written([*taught, *best, *first])
+                searched = _fitting(candidates, written_budget, _most_in(written_budget))[0]
             else:
                 left_over = first
         given = {lesson.id for lesson in (*stable, *searched)}
@@ -128,8 +129,9 @@ def _stable_general(store: LessonStore) -> tuple[Lesson, ...]:
 
 
 def _general(always: Iterable[Lesson], budget: int) -> tuple[tuple[Lesson, ...], int]:
-    outline = (lesson for lesson in always if budget >= _ROOM_FOR_AN_OUTLINE or not lesson.example_only)
-    return _fitting(outline, budget // 2, _most_in(budget))
+    with_examples = budget >= _MIN_TOKENS_FOR_GENERAL_EXAMPLES
+    lessons = (lesson for lesson in always if with_examples or not lesson.example_only)
+    return _fitting(lessons, budget // 2, _most_in(budget))
 
 
 def _examples_in_place_of(given: set[str], matches: Sequence[Lesson]) -> list[Lesson]:

@@ -25,6 +25,8 @@ _SHIPPED_ORIGIN = ("source", "run", "when", "cases", "counts")
 
 @dataclass(frozen=True)
 class Snapshot:
+    """A snapshot file, loaded into a database in memory."""
+
     name: str
     instructions: str
     hash: str
@@ -32,7 +34,7 @@ class Snapshot:
 
 
 def snapshot_text(store: LessonStore) -> str:
-    """Each lesson comes with its search terms and any vector, so that loading need not work them out."""
+    """Return a snapshot's text. It has each lesson's search terms and vector, so that loading is quick."""
     with store.database.reading():
         rows = [snapshot_row(_shipped(lesson)) for lesson in store.live()]
         later = any("tags" in row or row["lesson"].keys() & LATER_FIELDS for row in rows)
@@ -51,6 +53,7 @@ def snapshot_text(store: LessonStore) -> str:
 
 
 def load_snapshot(path: Path) -> Snapshot:
+    """Read a snapshot file. Raises `InputError` if it is damaged, changed or of a newer format."""
     try:
         document: Json = json.loads(UserFile.read(path, needed=True).text)
         if document[MARK] > FORMAT:
@@ -74,4 +77,5 @@ def load_snapshot(path: Path) -> Snapshot:
 
 
 def _shipped(lesson: Lesson) -> Lesson:
-    return replace(lesson, provenance={k: v for k, v in lesson.provenance.items() if k in _SHIPPED_ORIGIN})
+    provenance = {name: value for name, value in lesson.provenance.items() if name in _SHIPPED_ORIGIN}
+    return replace(lesson, provenance=provenance)

@@ -78,10 +78,8 @@ def _never_recalled(playbook: Playbook, live: Sequence[Lesson], judged: Sequence
     """Days count only while other lessons were recalled, so a pause or a missing hook blames no lesson."""
     if playbook.state is None or not (given := last_given(playbook.state)):
         return {}
-    latest, start = (
-        max((given.get(lesson.id, 0) for lesson in live), default=0),
-        recorded_since(playbook.state),
-    )
+    latest = max((given.get(lesson.id, 0) for lesson in live), default=0)
+    start = recorded_since(playbook.state)
     unused = [lesson for lesson in judged if not (lesson.id in given or lesson.always or lesson.helpful)]
     dates = went_live(playbook) if unused and latest - start >= UNUSED_DAYS * _DAY else {}
     reasons = {}

@@ -19,8 +19,9 @@ from hardwon.transcripts.trace import Attached, Part, Reference, Span, Trace
 
 MAX_STEP_BYTES = 16 * 2**20
 """About how much memory the steps of one trace may take at a time."""
+STEP_OVERHEAD = 400
+"""About how many bytes a step takes beside its text and its arguments."""
 
-_STEP_OVERHEAD = 400
 _REMEMBERED_MESSAGES = 10_000
 _SPAN_FIELDS = [field.name for field in fields(Span)]
 
@@ -81,7 +82,7 @@ def assembling(scales: Scales | None = None) -> Iterator[Assembly]:
         yield Assembly(spool, scales or Scales())
     except sqlite3.OperationalError as error:
         raise InputError(
-            f"Cannot sort the traces in the temporary folder ({error}). That takes about as much room as "
+            f"Cannot sort the traces in the temporary folder ({error}). That takes about as much space as "
             "the export. Set TMPDIR to a folder that has it."
         ) from error
     finally:
@@ -180,7 +181,7 @@ class _Builder:
             self._add_spelled_out(span, span.steps)
         elif span.kind == "model":
             self._add_model(span)
-        elif (span.name or "").startswith("tool.") or any(_is_span_of(one, span) for one in self._requested):
+        elif (span.name or "").startswith("tool.") or self._request_for(span):
             self._add_tool(span)  # Older SDKs record a tool as a plain span.
 
     def take(self, attached: Sequence[Attached | Reference], scales: Scales, *, is_whole: bool) -> Trace:
@@ -200,9 +201,10 @@ class _Builder:
             )
         self._taken = True
         opening = self._opening() if self._history is None else []
-        feedback = self._feedback((one for one in attached if isinstance(one, Attached)), scales, output)
-        answers = [one.answer for one in attached if isinstance(one, Reference)]
-        answers += [one.correction for one in feedback if one.correction is not None and one.scope == "trace"]
+        feedback = self._feedback((part for part in attached if isinstance(part, Attached)), scales, output)
+        answers = [part.answer for part in attached if isinstance(part, Reference)]
+        corrections = (given.correction for given in feedback if given.scope == "trace")
+        answers += [correction for correction in corrections if correction is not None]
         return Trace(
             self._id,
             self.format,
@@ -245,9 +247,13 @@ class _Builder:
                 self._output, self._output_rank, self._output_span = answer, rank, span.id
                 self._has_own_output = span.parent is None and span.kind != "model"
 
+    def _request_for(self, span: Span) -> Step | None:
+        names = span.name, (span.name or "").rpartition(".")[2]
+        return next((request for request in self._requested if request.tool and request.tool in names), None)
+
     def _add_tool(self, span: Span) -> None:
-        request = next((request for request in self._requested if _is_span_of(request, span)), None)
-        if request := request or next(iter(self._requested), None):  # Its span may have another name.
+        # The span of a call may have another name than its request.
+        if request := self._request_for(span) or next(iter(self._requested), None):
             self._shown.add(request.id)
             self._requested.remove(request)
         id = span.call_id or span.id
@@ -306,7 +312,7 @@ class _Builder:
 
     def _append(self, step: Step) -> None:
         self._steps.append(step)
-        self.size += _STEP_OVERHEAD + len(step.text) + (4 * len(str(step.args)) if step.args else 0)
+        self.size += STEP_OVERHEAD + len(step.text) + (4 * len(str(step.args)) if step.args else 0)
 
     def _opening(self) -> list[Step]:
         if isinstance(self._input, list):
@@ -321,21 +327,17 @@ class _Builder:
         if output is not None:
             whole |= {self._output_span, self._last_model[0] if self._last_model[1] == output else None}
         found = []
-        for one in attached:
-            feedback = one.feedback
-            if one.trace is None and one.span is None:
+        for part in attached:
+            feedback = part.feedback
+            if part.trace is None and part.span is None:
                 feedback = replace(feedback, scope="conversation")
-            elif one.span not in whole:
+            elif part.span not in whole:
                 feedback = replace(feedback, scope="span")
             if feedback.source == "model":  # A model's idea of the right answer is not the truth.
                 feedback = replace(feedback, correction=None)
             found.append(scales.read(feedback))
         itemised = {feedback.name for feedback in found if not feedback.is_summary}
         return [feedback for feedback in found if not (feedback.is_summary and feedback.name in itemised)]
-
-
-def _is_span_of(request: Step, span: Span) -> bool:
-    return bool(request.tool) and request.tool in (span.name, (span.name or "").rpartition(".")[2])
 
 
 def _are_calls(answer: Json) -> bool:

@@ -6,7 +6,7 @@ from pathlib import Path
 from hardwon.core.data import digest
 from hardwon.core.errors import InputError
 from hardwon.core.text import count
-from hardwon.transcripts.assembly import MAX_STEP_BYTES, Assembly, assembling
+from hardwon.transcripts.assembly import MAX_STEP_BYTES, STEP_OVERHEAD, Assembly, assembling
 from hardwon.transcripts.entries import utc
 from hardwon.transcripts.feedback import Feedback, Scales
 from hardwon.transcripts.formats import FORMATS
@@ -15,7 +15,7 @@ from hardwon.transcripts.shapes import text_of
 from hardwon.transcripts.source import Unreadable
 from hardwon.transcripts.step import Step
 from hardwon.transcripts.trace import Trace
-from hardwon.transcripts.transcript import Transcript, not_understood
+from hardwon.transcripts.transcript import Transcript, bad_lines_skipped, not_understood
 
 _KNOWN = {format.name for format in FORMATS}
 """Plain chat messages are not among them: such a file is a file of cases as it is."""
@@ -63,7 +63,8 @@ class Exports:
                 except Unreadable as error:
                     if file.named:
                         raise
-                    self.notes += [] if isinstance(error, Stray) else [str(error)]
+                    if not isinstance(error, Stray):
+                        self.notes.append(str(error))
             if not files_read:
                 raise InputError(" ".join([f"There is no trace export in {self._named}.", *self.notes[:3]]))
             cut = set()
@@ -91,7 +92,7 @@ class Exports:
         if transcript.unknown:
             self.notes.append(not_understood(file.path, transcript.unknown))
         if transcript.bad_lines:
-            self.notes.append(f"Skipped {count(transcript.bad_lines, 'bad line')} of {file.path}.")
+            self.notes.append(bad_lines_skipped(file.path, transcript.bad_lines))
 
 
 def _session(transcript: Transcript) -> Trace | None:
@@ -103,12 +104,9 @@ def _session(transcript: Transcript) -> Trace | None:
         request = request or (step if step.kind == "user" else None)
         reply = step if step.kind == "agent" else reply
         if step.kind == "feedback":
-            feedback.append(
-                Feedback(
-                    "vote", "down" if step.mark else "up", text_of(step.args), "person", scope="conversation"
-                )
-            )
-        elif (size := size + 400 + len(step.text) + len(str(step.args))) < MAX_STEP_BYTES:
+            vote = "down" if step.mark else "up"
+            feedback.append(Feedback("vote", vote, text_of(step.args), "person", scope="conversation"))
+        elif (size := size + STEP_OVERHEAD + len(step.text) + len(str(step.args))) < MAX_STEP_BYTES:
             steps.append(step)
     if not steps:
         return None

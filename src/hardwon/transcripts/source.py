@@ -152,10 +152,8 @@ class Source:
             raise Unreadable(self.path, "it is a ZIP archive, but not a log of Inspect's. Unpack it first")
 
     def _table(self) -> Iterator[Record]:
-        with _opened(self.path, self._encoding or _table_encoding(self.path), any_line_end=True) as (
-            readline,
-            _,
-        ):
+        encoding = self._encoding or _table_encoding(self.path)
+        with _opened(self.path, encoding, any_line_end=True) as (readline, _):
             lines, has_rows = self._text(readline), False
             for row in tables.rows(lines, *(tables.header_in(lines) or ([], ","))):
                 if row is None:

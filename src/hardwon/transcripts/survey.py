@@ -17,7 +17,7 @@ from hardwon.transcripts.entries import entry
 from hardwon.transcripts.homes import find_transcripts, none_found
 from hardwon.transcripts.paths import Candidate, Stray, candidates
 from hardwon.transcripts.source import Unreadable
-from hardwon.transcripts.transcript import Transcript, not_understood
+from hardwon.transcripts.transcript import Transcript, bad_lines_skipped, not_understood
 
 
 @dataclass(frozen=True)
@@ -68,8 +68,10 @@ def survey(paths: Sequence[str], out: str | None = None, encoding: str | None = 
                 _write(transcript, target)
             else:
                 deque(transcript, maxlen=0)
+        except Stray:
+            continue
         except Unreadable as error:
-            found.notes += [] if isinstance(error, Stray) else [str(error)]
+            found.notes.append(str(error))
             continue
         counts = transcript.steps, transcript.tool_calls, transcript.tool_errors, transcript.bad_lines
         entries, unknown = str(target) if target else None, transcript.unknown
@@ -85,14 +87,15 @@ def survey(paths: Sequence[str], out: str | None = None, encoding: str | None = 
                 "in that file. `cases from-traces` and `learn --from` join the files."
             )
         if transcript.bad_lines:
-            found.notes.append(f"Skipped {count(transcript.bad_lines, 'bad line')} of {candidate.path}.")
+            found.notes.append(bad_lines_skipped(candidate.path, transcript.bad_lines))
     return found
 
 
 def _candidates(paths: Sequence[str], notes: list[str]) -> list[Candidate]:
     if not paths:
         found = find_transcripts(Project.find())
-        notes += [] if found.candidates else [none_found(found.looked_in)]
+        if not found.candidates:
+            notes.append(none_found(found.looked_in))
         return found.candidates
     files: dict[Path, Candidate] = {}
     for given in paths:

@@ -9,8 +9,6 @@ from hardwon.core.data import Input, Json, as_text, digest, normalise
 from hardwon.transcripts.feedback import BAD, Feedback
 from hardwon.transcripts.step import Step
 
-__all__ = ["Attached", "Feedback", "Part", "Reference", "Span", "SpanKind", "Trace"]
-
 SpanKind = Literal["trace", "agent", "model", "tool", "other", "judge"]
 """`trace` is the platform's record of the whole. `agent` is any of the application's own code, and `other` a
 retriever or the like. A `judge` only carries feedback, and it and its children are no part of the episode.
@@ -157,10 +155,14 @@ class Trace:
     @property
     def _by_people(self) -> list[Feedback]:
         """A person's praise for one side of an answer, such as its tone, says nothing of the rest."""
-        own = (one for one in self.feedback if one.source == "person" and one.scope == "trace")
-        return [feedback for feedback in own if feedback.is_verdict or feedback.is_bad]
+        by_people = (feedback for feedback in self._on_the_answer if feedback.source == "person")
+        return [feedback for feedback in by_people if feedback.is_verdict or feedback.is_bad]
+
+    @property
+    def _on_the_answer(self) -> list[Feedback]:
+        return [feedback for feedback in self.feedback if feedback.scope == "trace"]
 
     @property
     def _is_corrected(self) -> bool:
-        corrected = any(one.correction is not None and one.scope == "trace" for one in self.feedback)
+        corrected = any(feedback.correction is not None for feedback in self._on_the_answer)
         return corrected and normalise(self.expected) != normalise(self.output)

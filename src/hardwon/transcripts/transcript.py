@@ -143,6 +143,11 @@ class Transcript:
             del waiting[id]
 
 
+def bad_lines_skipped(path: Path | str, bad_lines: int) -> str:
+    """Return the sentence that tells the user about the lines that could not be parsed."""
+    return f"Skipped {count(bad_lines, 'bad line')} of {path}."
+
+
 def not_understood(path: Path | str, unknown: Mapping[str, int]) -> str:
     """Return the sentence that tells the user about the records that a reader did not understand."""
     kinds = [kind for kind, _ in Counter(unknown).most_common()]

@@ -126,12 +126,8 @@ def _to_store(report: ReflectReport) -> dict[str, object]:
 
 
 def _report(reflection: Reflection) -> ReflectReport:
-    run, transcripts, findings, log = (
-        reflection.run,
-        reflection.transcripts,
-        reflection.findings,
-        reflection.log,
-    )
+    run, transcripts, log = reflection.run, reflection.transcripts, reflection.log
+    notes = list(map(log.note, reflection.findings))
     return ReflectReport(
         run=run.id,
         added=len(log.added),
@@ -139,12 +135,12 @@ def _report(reflection: Reflection) -> ReflectReport:
         missing=len(transcripts.gaps),
         path=str(log.file.path),
         insights=log.added,
-        problems=[Problem.of(finding) for finding in findings if finding.moment.went_wrong],
+        problems=[Problem.of(finding) for finding in reflection.findings if finding.moment.went_wrong],
         transcripts=len(transcripts.readings),
         steps=transcripts.steps,
         new_steps=transcripts.new_steps,
         bad_lines=sum(reading.bad_lines for reading in transcripts.readings.values()),
-        left_out=sum(note is not None and note.state == "left out" for note in map(log.note, findings)),
+        left_out=sum(note is not None and note.state == "left out" for note in notes),
         dropped=reflection.dropped,
         looked_in=transcripts.looked_in,
         usage=run.usage,

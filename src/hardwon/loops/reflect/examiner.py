@@ -45,7 +45,7 @@ class Insights(BaseModel):
 
 
 @dataclass(frozen=True)
-class File:
+class Subject:
     """A finding, with the steps that the model is shown about it."""
 
     finding: Finding
@@ -62,36 +62,38 @@ class File:
         return numbers
 
 
-def room_for_a_finding(profile: Profile) -> int:
+def chars_per_finding(profile: Profile) -> int:
     """Return how many characters of steps a finding gets, at first and with each further reading."""
     return max(profile.characters(0.01, 24_000), profile.characters(0.04, 3000))
 
 
-def open_files(transcripts: Transcripts, findings: Sequence[Finding], profile: Profile) -> dict[str, File]:
+def gather_steps(
+    transcripts: Transcripts, findings: Sequence[Finding], profile: Profile
+) -> dict[str, Subject]:
     """Gather the steps around each finding, by its key. Each transcript is opened once."""
     wanted: dict[str, set[int]] = {}
     for finding in findings:
         for citation in _shown(finding):
             wanted.setdefault(citation.transcript, set()).update(_around(citation))
     lines = {path: transcripts.lines(path, numbers) for path, numbers in wanted.items()}
-    files = {}
+    subjects = {}
     for finding in findings:
         citations, views = _shown(finding), []
         for citation in citations:
-            path, room = citation.transcript, room_for_a_finding(profile) // len(citations)
+            path, budget = citation.transcript, chars_per_finding(profile) // len(citations)
             if shown := with_requests(lines[path], _around(citation)):
-                views.append(transcripts.view(path, fitted(shown, citation.steps, room)))
-        files[finding.key] = File(finding, views)
-    return files
+                views.append(transcripts.view(path, fitted(shown, citation.steps, budget)))
+        subjects[finding.key] = Subject(finding, views)
+    return subjects
 
 
-def examiner_prompt(files: Sequence[File], *, may_read: bool = True) -> Prompt:
+def examiner_prompt(subjects: Sequence[Subject], *, may_read: bool = True) -> Prompt:
     """Return all that the model is sent about these findings."""
-    return load_prompt(__package__, "examiner").render(files=files, may_read=may_read)
+    return load_prompt(__package__, "examiner").render(subjects=subjects, may_read=may_read)
 
 
 async def examine(
-    model: Model, transcripts: Transcripts, files: Sequence[File]
+    model: Model, transcripts: Transcripts, subjects: Sequence[Subject]
 ) -> tuple[dict[str, Note], int]:
     """Have the model word the findings, with the further steps that it asks for. Raises `UnusableReply`.
 
@@ -101,18 +103,18 @@ async def examine(
     dropped = 0
     for reads in range(MAX_READS + 1):
         may_read = reads < MAX_READS
-        reply = await model.typed(examiner_prompt(files, may_read=may_read), Insights, items=len(files))
-        numbered, undecided = dict(enumerate(files, 1)), []
+        reply = await model.typed(examiner_prompt(subjects, may_read=may_read), Insights, items=len(subjects))
+        numbered, undecided = dict(enumerate(subjects, 1)), []
         for item in reply.insights:
-            if (file := numbered.pop(item.finding, None)) is None:
+            if (subject := numbered.pop(item.finding, None)) is None:
                 dropped += 1
-            elif may_read and (asked := file.numbers(item.read[:_MAX_RANGES])):
-                undecided.append(await in_thread(_read_on, file, asked, transcripts, model.profile))
-            elif note := _as_note(item, file, model):
-                notes[file.finding.key] = note
+            elif may_read and (asked := subject.numbers(item.read[:_MAX_RANGES])):
+                undecided.append(await in_thread(_read_on, subject, asked, transcripts, model.profile))
+            elif note := _as_note(item, subject, model):
+                notes[subject.finding.key] = note
             else:
                 dropped += 1
-        if not (files := undecided):
+        if not (subjects := undecided):
             break
     return notes, dropped
 
@@ -131,32 +133,32 @@ def _around(citation: Citation) -> set[int]:
     }
 
 
-def _read_on(file: File, asked: Mapping[str, set[int]], transcripts: Transcripts, profile: Profile) -> File:
+def _read_on(
+    subject: Subject, asked: Mapping[str, set[int]], transcripts: Transcripts, profile: Profile
+) -> Subject:
     views = []
-    for view in file.views:
+    for view in subject.views:
         lines: dict[int, Line] = {line.number: line for line in view.lines}
         if numbers := asked.get(view.transcript):
-            found = [
-                line
-                for line in transcripts.lines(view.transcript, numbers).values()
-                if line.number in numbers
-            ]
-            for line in fitted(found, (), room_for_a_finding(profile) // len(asked)):
-                lines[line.number] = max(line, lines.get(line.number, line), key=lambda one: len(one.text))
+            with_context = transcripts.lines(view.transcript, numbers).values()
+            found = [line for line in with_context if line.number in numbers]
+            for line in fitted(found, (), chars_per_finding(profile) // len(asked)):
+                if line.number not in lines or len(line.text) >= len(lines[line.number].text):
+                    lines[line.number] = line
         views.append(replace(view, lines=[lines[number] for number in sorted(lines)]))
-    return replace(file, views=views)
+    return replace(subject, views=views)
 
 
-def _as_note(item: Examined, file: File, model: Model) -> Note | None:
+def _as_note(item: Examined, subject: Subject, model: Model) -> Note | None:
     """Return None if the insight gives as code what the model was not shown."""
-    text, finding = insight_text(item), file.finding
-    shown = [f"{line.label} {line.text}" for view in file.views for line in view.lines]
+    text, finding = insight_text(item), subject.finding
+    shown = [f"{line.label} {line.text}" for view in subject.views for line in view.lines]
     if text and not is_grounded(text, finding.moment, shown):
         return None
-    evidence = file.numbers(item.evidence)
+    evidence = subject.numbers(item.evidence)
     steps = {
         view.transcript: [line.number for line in view.lines if line.number in evidence[view.transcript]]
-        for view in file.views
+        for view in subject.views
         if view.transcript in evidence
     }
     return Note("distilled", finding.times, text or None, item.kind, mask(str(model.spec)), steps)

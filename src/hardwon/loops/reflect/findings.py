@@ -218,8 +218,11 @@ class Finding:
             if known and known.at and occurrence.at:  # A fork may give its own time to what it replays.
                 first = min(known.at, occurrence.at)
                 self.occurrences[occurrence.id] = replace(self.occurrences[occurrence.id], at=first)
-        self.merged |= {one.signature: one.moment for one in sightings if one.signature != self.signature}
-        steps = {step for one in sightings for occurrence in one.occurrences[:5] for step in occurrence.steps}
+        steps: set[int] = set()
+        for sighting in sightings:
+            if sighting.signature != self.signature:
+                self.merged[sighting.signature] = sighting.moment
+            steps.update(step for occurrence in sighting.occurrences[:5] for step in occurrence.steps)
         citation = Citation(transcript, stage, tuple(sorted(steps)))
         own = sightings[0].moment
         if sightings[0].signature == self.signature and own.fix and not self.moment.fix:
@@ -232,9 +235,9 @@ class Finding:
 def _without_second_accounts(sightings: Sequence[Sighting]) -> list[Occurrence]:
     """Code and a model may both have seen an event. It counts once, as code counted it."""
     occurrences: list[Occurrence] = []
-    for sighting in sorted(sightings, key=lambda one: bool(one.moment.noticed)):
+    for sighting in sorted(sightings, key=lambda sighting: bool(sighting.moment.noticed)):
         counted = {step for occurrence in occurrences for step in occurrence.steps}
-        occurrences += [one for one in sighting.occurrences if counted.isdisjoint(one.steps)]
+        occurrences += [new for new in sighting.occurrences if counted.isdisjoint(new.steps)]
     return occurrences
 
 
@@ -263,9 +266,10 @@ def _heads(sightings: Sequence[Sighting], merges: Mapping[str, str]) -> dict[str
     present = {sighting.signature for sighting in sightings}
     into = {merged: head for merged, head in merges.items() if merged in present and head in present}
     # The earliest correction leads, so that a finding keeps its key when the user says it again.
-    corrections = [one for one in sightings if one.moment.is_correction and not one.moment.noticed]
+    by_code = (sighting for sighting in sightings if not sighting.moment.noticed)
+    corrections = [sighting for sighting in by_code if sighting.moment.is_correction]
     leaders: dict[str, frozenset[str]] = {}
-    for sighting in sorted(corrections, key=lambda one: one.occurrences[0].at or "~"):
+    for sighting in sorted(corrections, key=lambda sighting: sighting.occurrences[0].at or "~"):
         if sighting.signature not in leaders and sighting.signature not in into:
             words = key_words(sighting.moment.said)
             if same := next((head for head, other in leaders.items() if say_the_same(words, other)), None):

@@ -58,7 +58,7 @@ class InsightLog:
     def select(
         self, findings: Sequence[Finding], order: Callable[[Sequence[Finding]], list[Finding]] = list
     ) -> list[Finding]:
-        """Return the top findings that still need an insight, after `order` has had its say.
+        """Return the top findings that still need an insight, as `order` sorts them.
 
         Those that a run with another state folder has written count towards the top, as if it were this run.
         """

@@ -1,7 +1,7 @@
 """The method of `reflect`.
 
 Code finds what went wrong. A strong model also reads the transcripts, merges and ranks all that was found,
-and words the best of it with the steps before its eyes. A weak model only words what code has ranked first.
+and words the best of it while it sees the steps. A weak model only words what code has ranked first.
 """
 
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from hardwon.core.errors import BudgetExhausted, CaseFault, UnusableReply
 from hardwon.core.masking import mask
 from hardwon.core.tasks import in_thread, parallel_map
 from hardwon.loops.reflect.distiller import ROLE, distil, in_batches
-from hardwon.loops.reflect.examiner import examine, open_files
+from hardwon.loops.reflect.examiner import examine, gather_steps
 from hardwon.loops.reflect.findings import Finding
 from hardwon.loops.reflect.insights import InsightLog, note_by_code
 from hardwon.loops.reflect.ranker import Ranking, rank
@@ -97,15 +97,16 @@ class Reflection:
         if model is None:
             log.save_notes({finding.key: note_by_code(finding, "stated") for finding in selected})
             return
-        files = await in_thread(
-            open_files, self.transcripts, selected if self.in_depth else [], model.profile
-        )
+        to_examine = selected if self.in_depth else []
+        subjects = await in_thread(gather_steps, self.transcripts, to_examine, model.profile)
         done, refused, total = 0, 0, len(selected)
 
         async def ask(batch: Sequence[Finding]) -> tuple[dict[str, Note], int]:
             if self.in_depth:
                 try:
-                    return await examine(model, self.transcripts, [files[finding.key] for finding in batch])
+                    return await examine(
+                        model, self.transcripts, [subjects[finding.key] for finding in batch]
+                    )
                 except CaseFault:  # What was refused may be in the steps around a finding, and not in it.
                     if len(batch) > 1 or batch[0].moment.noticed:
                         raise

@@ -48,10 +48,10 @@ def key_words(correction: str) -> frozenset[str]:
     return frozenset(word.removesuffix("s") if len(word) > 3 else word for word in words)
 
 
-def say_the_same(one: frozenset[str], other: frozenset[str]) -> bool:
+def say_the_same(first: frozenset[str], second: frozenset[str]) -> bool:
     """Return whether two corrections with these `key_words` are about the same thing."""
-    shared = len(one & other)
-    return shared > 0 and 3 * shared >= 2 * min(len(one), len(other)) and 3 * shared >= len(one | other)
+    shared = len(first & second)
+    return shared > 0 and 3 * shared >= 2 * min(len(first), len(second)) and 3 * shared >= len(first | second)
 
 
 def admits_false_assumption(text: str) -> bool:

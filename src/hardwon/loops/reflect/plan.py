@@ -67,8 +67,8 @@ def make_plan(
     elif reading:
         prompts, reply = list(map(reader.reader_prompt, reading)), reader.Notes
     elif in_depth:
-        files = list(examiner.open_files(transcripts, selected, spec.profile).values())
-        prompts, reply = list(map(examiner.examiner_prompt, in_batches(files, spec))), examiner.Insights
+        subjects = list(examiner.gather_steps(transcripts, selected, spec.profile).values())
+        prompts, reply = list(map(examiner.examiner_prompt, in_batches(subjects, spec))), examiner.Insights
     else:
         prompts = list(map(distiller.distiller_prompt, in_batches(selected, spec)))
     calls, tokens = len(prompts), sum(prompt.tokens for prompt in prompts)
@@ -82,7 +82,7 @@ def make_plan(
             f"{later} to rank and word up to {count(config.top, 'finding')}."
         )
         calls += later
-        tokens += _RANKING_TOKENS + expected * examiner.room_for_a_finding(spec.profile) // _CHARS_PER_TOKEN
+        tokens += _RANKING_TOKENS + expected * examiner.chars_per_finding(spec.profile) // _CHARS_PER_TOKEN
     else:
         summary.append(f"Planned: {count(calls, 'model call')} for {count(len(selected), 'new finding')}.")
     if config.learn and config.use_model:

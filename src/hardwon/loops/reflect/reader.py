@@ -45,17 +45,17 @@ class Part:
 
 
 def plan_reading(
-    transcripts: Transcripts, profile: Profile, room: int, calls: int | None
+    transcripts: Transcripts, profile: Profile, budget: int, calls: int | None
 ) -> list[list[Part]]:
-    """Return the parts for each call: the most promising unread passages that fit `room` characters."""
+    """Return the parts for each call: the most promising unread passages that fit `budget` characters."""
     per_call = profile.characters(0.25, 60_000)
     if calls is not None:
-        room = min(room, calls * per_call)
+        budget = min(budget, calls * per_call)
     chosen: dict[str, list[Passage]] = {}
     for path, passage in transcripts.unread():
-        if passage.size <= room:
+        if passage.size <= budget:
             chosen.setdefault(path, []).append(passage)
-            room -= passage.size
+            budget -= passage.size
     batches: list[list[Part]] = []
     left = 0
     for path, passages in chosen.items():

@@ -28,7 +28,7 @@ from hardwon.transcripts.formats import WITHOUT_RESULTS
 from hardwon.transcripts.homes import find_transcripts, none_found
 from hardwon.transcripts.paths import Candidate, Stray, candidates
 from hardwon.transcripts.source import Unreadable
-from hardwon.transcripts.transcript import not_understood
+from hardwon.transcripts.transcript import bad_lines_skipped, not_understood
 from hardwon.user_code import code_identity, redact_function, redact_spec
 
 _STAGE_AND_PATH = re.compile(r"([^=/]+)=(.*)", re.DOTALL)
@@ -187,9 +187,7 @@ class Transcripts:
     def save_noticed(self, noticed: Mapping[str, list[Sighting] | None]) -> None:
         """Store what a model has noticed in passages, by their keys."""
         self._noticed |= noticed
-        rows = {
-            key: None if found is None else [asdict(one) for one in found] for key, found in noticed.items()
-        }
+        rows = {key: found and list(map(asdict, found)) for key, found in noticed.items()}
         self._reflections.passages.save(rows)
 
     def leave_out_the_unread(self) -> None:
@@ -234,7 +232,7 @@ class Transcripts:
             if reading.format == "unknown":
                 lines.append(f"{path} is in no known format, and was read by its field names alone.")
             if reading.bad_lines:
-                lines.append(f"Skipped {count(reading.bad_lines, 'bad line')} of {path}.")
+                lines.append(bad_lines_skipped(path, reading.bad_lines))
             if reading.unknown:
                 lines.append(not_understood(path, reading.unknown))
             if reading.overflow:
@@ -251,7 +249,8 @@ class Transcripts:
 
     def _with_passages(self, file: Candidate, reading: Reading) -> Reading:
         failures = (sighting for sighting in reading.sightings if sighting.moment.kind == "failure")
-        cited = {step for one in failures for occurrence in one.occurrences for step in occurrence.steps}
+        occurrences = (occurrence for failure in failures for occurrence in failure.occurrences)
+        cited = {step for occurrence in occurrences for step in occurrence.steps}
         passages = cut_into_passages(file.open(self._encoding), cited, self._noticed, self._read_with)
         return replace(reading, passages=passages)
 

@@ -114,10 +114,10 @@ def with_requests(lines: Mapping[int, Line], numbers: Iterable[int]) -> list[Lin
     return [lines[number] for number in sorted(chosen)] if wanted else []
 
 
-def fitted(lines: Sequence[Line], important: Collection[int], room: int) -> list[Line]:
-    """Shorten lines to about `room` characters. Short ones leave their room to the others."""
+def fitted(lines: Sequence[Line], important: Collection[int], budget: int) -> list[Line]:
+    """Shorten lines to about `budget` characters. Short ones leave their share to the others."""
     weights = {line: line.skimmed * (3 if line.number in important else 1) for line in lines}
-    left, shares, limits = room - LINE_OVERHEAD * len(lines), sum(weights.values()), {}
+    left, shares, limits = budget - LINE_OVERHEAD * len(lines), sum(weights.values()), {}
     for line in sorted(lines, key=lambda line: len(line.text) / weights[line]):
         limits[line] = max(_SHORTEST_STEP, left * weights[line] // shares)
         left, shares = left - min(len(line.text), limits[line]), shares - weights[line]

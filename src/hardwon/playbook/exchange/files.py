@@ -85,15 +85,8 @@ def export_lessons(
     name, source = str(file.path), os.path.realpath(file.path)
     with store.writing():
         known = FileRecord.load(store, source)
-        if not force and not known.is_stale(there := _parse(format, file.text, name)):
-            merge = Merge(store, known.base, name).add(
-                there, absent_is_removed=_lists_every_lesson(format, file.text)
-            )
-            if waiting := len(merge.lessons) + len(merge.too_long):
-                raise InputError(
-                    f"{name} has changes to {count(waiting, 'lesson')} that the playbook lacks. "
-                    "Take them in with `hardwon playbook import` first, or overwrite them with --force."
-                )
+        if not force:
+            _require_imported(store, known, file, format)
         stored, examples = store.all(), examples and format != "ace"
         notes = list(_not_in_jsonl(store) if format == "jsonl" else _not_in_a_list(stored, format, examples))
         live = [
@@ -111,9 +104,8 @@ def export_lessons(
             if stated := sum(lesson.key in own_keys for lesson in live):
                 notes.append(f"Left out: {count(stated, 'lesson')} that the rest of the file states.")
             live = [lesson for lesson in live if lesson.key not in own_keys]
-            text = markdown.block(
-                chosen := _lessons_that_fit(live, max_bytes or MAX_BYTES, examples), examples
-            )
+            chosen = _lessons_that_fit(live, max_bytes or MAX_BYTES, examples)
+            text = markdown.block(chosen, examples)
         if path:
             file.write(_file_text(format, file, text))
             written = _parse(format, text, name)
@@ -124,6 +116,20 @@ def export_lessons(
         notes.append(f"Left out: {count(len(left_out), 'live lesson')}, which did not fit. See --max-bytes.")
     lessons = [lesson.id for lesson in chosen if lesson.replaces is None]
     return Exported(name if path else None, format, lessons, left_out, estimate_tokens(text), text, notes)
+
+
+def _require_imported(store: LessonStore, known: FileRecord, file: UserFile, format: str) -> None:
+    """Raise `InputError` if the file has edits that an export would overwrite."""
+    name = str(file.path)
+    if known.is_stale(entries := _parse(format, file.text, name)):
+        return
+    merge = Merge(store, known.base, name)
+    merge.add(entries, absent_is_removed=_lists_every_lesson(format, file.text))
+    if waiting := len(merge.lessons) + len(merge.too_long):
+        raise InputError(
+            f"{name} has changes to {count(waiting, 'lesson')} that the playbook lacks. "
+            "Take them in with `hardwon playbook import` first, or overwrite them with --force."
+        )
 
 
 def _not_in_a_list(stored: Sequence[Lesson], format: str, examples: bool) -> Iterator[str]:
@@ -214,7 +220,7 @@ def import_lessons(store: LessonStore, path: Path, *, dry_run: bool, encoding: s
         if stale := known.is_stale(entries):
             merge.notes.append(f"Left out: the lessons of {name}, an export that a later one has replaced.")
         else:
-            never_had_a_block = all(name != id for name, (id, _) in known.base.items())
+            never_had_a_block = all(key != id for key, (id, _) in known.base.items())
             whole = _lists_every_lesson(format, file.text) or (bool(entries) and never_had_a_block)
             merge.add(entries, absent_is_removed=whole)
         if not (merge.base or merge.lessons or known.base or markdown.END in file.text):
@@ -263,7 +269,7 @@ def _parse(format: str, text: str, name: str) -> list[Entry]:
     if format == "skillbook":
         return ace.parse_skillbook(json.loads(text), name)
     if format in ("markdown", "skill"):
-        return markdown.parse(text, name, only_block=True)
+        return markdown.parse(text, name)
     return jsonl.parse(text, name) if format == "jsonl" else ace.parse(text, name)
 
 

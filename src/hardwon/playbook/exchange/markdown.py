@@ -9,6 +9,7 @@ from hardwon.core.errors import InputError
 from hardwon.core.lesson import Lesson
 from hardwon.playbook.exchange.entry import Entry
 from hardwon.playbook.exchange.escaping import EXAMPLE, escape, escape_lines
+from hardwon.playbook.exchange.passages import Document
 
 START = "<!-- hardwon:start. Edit freely; `hardwon playbook import` takes the edits back. -->"
 END = "<!-- hardwon:end -->"
@@ -79,9 +80,9 @@ def read(text: str, name: str) -> Reading:
     return Reading(entries, _passages(around, 0)[0] if around.strip() else [], notes)
 
 
-def parse(text: str, name: str, *, only_block: bool) -> list[Entry]:
-    """Read the lessons in the marked block. A file without one is all lessons, unless `only_block`."""
-    start, end = find_block(text, name) or (0, 0 if only_block else len(text))
+def parse(text: str, name: str) -> list[Entry]:
+    """Read the lessons in the marked block. A file without one has none."""
+    start, end = find_block(text, name) or (0, 0)
     return _entries(text, start, end, name)[0]
 
 
@@ -93,8 +94,6 @@ def _entries(text: str, start: int, end: int, name: str) -> tuple[list[Entry], l
 
 
 def _passages(text: str, above: int) -> tuple[list[Entry], list[tuple[int, str]]]:
-    from hardwon.playbook.exchange.passages import Document  # The hook needs `item`, but no parser.
-
     document = Document(text)
     entries = [
         Entry(

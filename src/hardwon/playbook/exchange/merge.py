@@ -82,7 +82,7 @@ class Merge:
     """The entries that were left out, because no lesson can hold them."""
     _by_key: dict[str, Lesson] = field(default_factory=dict)
 
-    def add(self, entries: Sequence[Entry], *, absent_is_removed: bool) -> "Merge":
+    def add(self, entries: Sequence[Entry], *, absent_is_removed: bool) -> None:
         """Merge the entries in. With `absent_is_removed`, a lesson that has left the file is retired."""
         by_name: dict[str, list[Entry]] = {}
         for entry in entries:
@@ -97,7 +97,6 @@ class Merge:
         for id, _ in self.before.values() if absent_is_removed else ():
             if id not in present and (gone := self.store.get(id)) and gone.status != "retired":
                 self._put(replace(gone, status="retired"))
-        return self
 
     def rewrite(self, lesson: Lesson, entry: Entry) -> None:
         """Give a lesson the text, section and line of an entry. What was proven of its old text lapses."""

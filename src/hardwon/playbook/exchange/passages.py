@@ -170,12 +170,13 @@ class Document:
             self._add(lead, context)  # A person's new lesson among exported ones, which stand by themselves.
             lead = []
         has_items = any(block.kind == "item" for block in body)
-        if lead and not has_items and (_size([*lead, *body]) <= _WHOLE or [b.kind for b in body] == ["code"]):
+        is_only_code = [block.kind for block in body] == ["code"]
+        if lead and not has_items and (_size([*lead, *body]) <= _WHOLE or is_only_code):
             self._add([*lead, *body], context)
             return
         context = self._led_by(lead, context)
-        for (is_item, numbered), blocks_ in groupby(body, _kind_of_list):
-            run = list(blocks_)
+        for (is_item, numbered), group in groupby(body, _kind_of_list):
+            run = list(group)
             if not is_item:
                 for block in run:
                     self._add_or_split(block, context)

@@ -68,9 +68,8 @@ def _parts(record: Record, trace: str | None) -> Iterator[Part | Unknown]:
 def _without_repeats(trace: Record, observations: list[Record]) -> Record:
     """A downloaded trace lists its observations a second time, without their inputs and outputs."""
     ids = {identifier(observation.get("id")) for observation in observations}
-    return trace | {
-        "observations": [one for one in items(trace, "observations") if identifier(one.get("id")) not in ids]
-    }
+    others = [item for item in items(trace, "observations") if identifier(item.get("id")) not in ids]
+    return trace | {"observations": others}
 
 
 def _is_trace(record: Record) -> bool:

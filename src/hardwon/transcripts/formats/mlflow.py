@@ -73,15 +73,15 @@ def parts(trace: Record) -> Iterator[Part]:
         describe(given, span := given.as_span("agent", f"#{position}"))
         span.trace = id
         yield span
-    assessments = [one for one in items(info, "assessments") if one.get("valid") is not False]
+    assessments = [item for item in items(info, "assessments") if item.get("valid") is not False]
     for assessment in assessments:
         yield from _feedback(assessment, id)
-    roots = {None} | {one.id for one in map(recorded, spans) if one.as_span("agent", "").parent is None}
+    roots = {None} | {given.id for given in map(recorded, spans) if given.as_span("agent", "").parent is None}
     expectations = [
-        one for one in assessments if _is_reference(one) and hexadecimal(one.get("span_id")) in roots
+        item for item in assessments if _is_reference(item) and hexadecimal(item.get("span_id")) in roots
     ]
     if expectations:
-        best = max(reversed(expectations), key=lambda one: bool(_ANSWER.search(_name(one))))
+        best = max(reversed(expectations), key=lambda item: bool(_ANSWER.search(_name(item))))
         yield Reference(id, _expected(best["expectation"]))
 
 

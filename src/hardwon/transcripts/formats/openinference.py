@@ -64,7 +64,7 @@ def annotations_in(record: Record) -> Iterator[Attached]:
     for item in [
         record,
         *items(record, "data"),
-        *({"trace_id": either(record, "trace_id")} | one for one in beside),
+        *({"trace_id": either(record, "trace_id")} | note for note in beside),
     ]:
         # In a frame of spans that was joined with their annotations, most rows have empty cells for those.
         if identifier(item.get("annotator_kind")) or (beside and "result" in item):
