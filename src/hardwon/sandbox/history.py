@@ -14,6 +14,7 @@ from hardwon.sandbox.git import git, names_in
 _DATE = re.compile(
     r"\d{4}-\d\d-\d\d(?:[T ][\d:+Z-]+)?|yesterday|(?:\d+|last)[ .](?:hour|day|week|month|year)s?(?:[ .]ago)?"
 )
+_VERBATIM = ("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false", "-c", "core.autocrlf=false")
 
 
 @dataclass(frozen=True)
@@ -74,17 +75,9 @@ class Repository:
     def check_out(self, commit: str, folder: Path) -> list[str]:
         """Write a commit's files into `folder`, and return their names. The user's index is not touched."""
         index = folder.with_name(f"index-{secrets.token_hex(4)}")
-        verbatim = (
-            "-c",
-            "core.sparseCheckout=false",
-            "-c",
-            "core.splitIndex=false",
-            "-c",
-            "core.autocrlf=false",
-        )
         try:
-            self._git(*verbatim, "read-tree", self.required(commit), index=index)
-            self._git(*verbatim, "checkout-index", "--all", "--force", f"--prefix={folder}/", index=index)
+            self._git(*_VERBATIM, "read-tree", self.required(commit), index=index)
+            self._git(*_VERBATIM, "checkout-index", "--all", "--force", f"--prefix={folder}/", index=index)
             names = names_in(self._git("ls-files", "-z", index=index))
         finally:
             index.unlink(missing_ok=True)

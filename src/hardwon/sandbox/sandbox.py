@@ -242,9 +242,8 @@ def _remedy() -> str:
     """Return what the user can do on this system if bubblewrap is installed and cannot start."""
     if any(name.startswith("CODEX_SANDBOX") for name in os.environ):
         return _INSIDE_CODEX
-    if any(
-        mark.exists() for mark in _CONTAINER_MARKS
-    ):  # It sees its host's switch, and cannot load a profile.
+    # A container sees its host's AppArmor switch, and cannot load a profile.
+    if any(file.exists() for file in _CONTAINER_MARKS):
         return f"{_IN_A_CONTAINER} {_NO_SANDBOX}"
     with contextlib.suppress(OSError):
         if _APPARMOR_SWITCH.read_text().strip() == "1":

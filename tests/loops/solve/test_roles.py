@@ -1,12 +1,16 @@
 """What the roles are shown and told, and what is made of a thin reply."""
 
+import json
 import re
+from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from support.projects import FIXED, PYTHON, write
 from support.team import HALF_RIGHT, Script, once, planned, written
 
 from hardwon.agents.editor.tools import Toolbox
+from hardwon.loops.solve.generated_tests import try_interpreters
 from hardwon.loops.solve.overview import overview
 from hardwon.models.profile import Profile
 
@@ -34,6 +38,22 @@ def test_a_role_is_shown_the_source_of_its_task_however_long_and_not_the_failing
     assert ("def other300()" in shown, "abc" in shown) == (True, False)
     if profile.supports_tools:
         assert shown.endswith("not shown\ntests/test_prices.py\ntests/test_else.py\nshop/tax.py")
+
+
+def test_a_role_is_shown_each_file_that_defines_a_word_of_its_task_and_not_the_docs_settings(project):
+    task = "Mend round_price, split_bill and add_tip. The levy should change when the rate is negative."
+    prices = "".join(f"def {name}(): ...\n" for name in ("round_price", "split_bill", "add_tip"))
+    write({"prices.py": prices, "tax.py": "def levy(): ...\n", "rest.py": FILLER})
+    write({"docs/conf.py": f"# {task}\n{prices}"})
+    shown = overview(Toolbox(project, project), task, "", Profile())
+    assert re.findall(r"(?m)^--- (\S+py)", shown) == ["prices.py", "tax.py"]
+
+
+def test_a_workers_long_result_ends_with_a_whole_word(script):
+    script.solve(script.worker(FIXED, report="CHANGES: " + "extraordinarily " * 40), difficulty="easy")
+    [task] = json.loads(script.read("tasks.json"))
+    assert set(task["result"].partition(": ")[2].split()) == {"extraordinarily", "extraordinarily…"}
+    assert task["result"] in Path("workflows.md").read_text()
 
 
 def test_the_ideator_is_first_told_its_task_and_shown_its_files(script):
@@ -87,10 +107,12 @@ def test_a_single_generated_test_is_used(script):
     assert (result.solved, result.attempts, script.asked.count("tester")) == (True, 2, 1)
 
 
-def test_a_tester_that_gave_no_test_is_asked_again_before_the_work_is_taken(script):
+def test_a_tester_that_gave_no_test_is_asked_again_before_the_work_is_taken(script, monkeypatch):
+    monkeypatch.setattr("hardwon.loops.solve.roles.try_interpreters", trials := Mock(wraps=try_interpreters))
     script.replies["tester"] = once({"language": "python"}, script.replies["tester"]())
     result = script.solve(script.worker(HALF_RIGHT, FIXED))
     assert (result.detail, script.read("solution/calc.py")) == ("The checks pass.", FIXED)
+    assert (len(script.requests("tester")), trials.call_count) == (2, 1)
 
 
 def test_the_result_says_so_if_no_generated_test_stands_behind_it(script):

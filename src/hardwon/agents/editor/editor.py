@@ -70,7 +70,8 @@ async def edit(model: Model, toolbox: Toolbox, brief: str, temperature: float = 
     try:
         if model.profile.supports_tools:
             system = load_prompt(__package__, "editor").block("with_tools")
-            text, steps = await converse(model, toolbox, Prompt(system, (Turn("user", brief),)))
+            steps: list[Json] = []
+            text = await _converse(model, toolbox, Prompt(system, (Turn("user", brief),)), MAX_STEPS, steps)
             report, written = (text, []) if steps else take_files(toolbox, text, None)
             if steps or written:
                 return Reply(report, steps)
@@ -88,20 +89,19 @@ async def consult(
     reply_type: type[Typed],
     *,
     max_rounds: int = _READING_ROUNDS,
-    items: int | None = None,
 ) -> Typed:
     """Return a typed reply from a model that may first use the tools. One without tools is simply asked.
 
-    `items` and the errors are those of `Model.typed`.
+    The errors are those of `Model.typed`.
     """
     if not model.profile.supports_tools:
-        return await model.typed(prompt, reply_type, items=items)
+        return await model.typed(prompt, reply_type)
     schema = json.dumps(reply_type.model_json_schema())
     how = load_prompt(__package__, "editor").block("consulting", rounds=max_rounds, schema=schema)
     steps: list[Json] = []
     text = ""
     with suppress(UnusableReply):
-        text = await _rounds(
+        text = await _converse(
             model, toolbox, replace(prompt, stable=f"{prompt.stable}\n\n{how}"), max_rounds, steps
         )
         return parse_typed(text, reply_type)
@@ -111,22 +111,17 @@ async def consult(
     notes = load_prompt(__package__, "editor").block("consulted", read=clip(read, limit), said=text)
     *earlier, last = prompt.turns
     turns = (*earlier, replace(last, text=f"{last.text}\n\n{notes}".rstrip()))
-    return await model.typed(replace(prompt, turns=turns), reply_type, items=items)
+    return await model.typed(replace(prompt, turns=turns), reply_type)
 
 
-async def converse(
-    model: Model, toolbox: Toolbox, prompt: Prompt, *, max_rounds: int | None = None
-) -> tuple[str, list[Json]]:
-    """Run the model's tool calls until it replies without any. Returns that reply, and the calls.
+async def _converse(
+    model: Model, toolbox: Toolbox, prompt: Prompt, max_rounds: int, steps: list[Json]
+) -> str:
+    """Run the model's tool calls until it replies without any, and return that reply.
 
-    The model is warned before its rounds run out. Raises `UnusableReply` if it goes on all the same.
+    The calls are added to `steps`, so that they outlast an error. The model is warned before its rounds run
+    out. Raises `UnusableReply` if it goes on all the same.
     """
-    steps: list[Json] = []
-    return await _rounds(model, toolbox, prompt, max_rounds or MAX_STEPS, steps), steps
-
-
-async def _rounds(model: Model, toolbox: Toolbox, prompt: Prompt, max_rounds: int, steps: list[Json]) -> str:
-    """Do the work of `converse`. The calls are added to `steps`, so that they outlast an error."""
     turns = list(prompt.turns)
     limit = model.profile.characters(_CONVERSATION_SHARE, _MAX_CONVERSATION)
     for left in reversed(range(max_rounds)):
@@ -145,11 +140,11 @@ async def _rounds(model: Model, toolbox: Toolbox, prompt: Prompt, max_rounds: in
             turns[-1] = replace(turns[-1], text=f"{turns[-1].text}\n\n{note}")
         if sum(len(turn.text) for turn in turns) > limit:
             half = len(turns) // 2
-            turns[:half] = map(_forgotten, turns[:half])
+            turns[:half] = map(_shortened, turns[:half])
     raise UnusableReply(f"it had not finished after {max_rounds} rounds of tool calls")
 
 
-def _forgotten(turn: Turn) -> Turn:
+def _shortened(turn: Turn) -> Turn:
     """Shorten an old tool call's text or result, and say so, since the model may need it again."""
     if not turn.calls or len(turn.text) <= 300:
         return turn

@@ -12,6 +12,9 @@ from pathlib import Path, PurePosixPath
 from hardwon.agents.editor.tools import Refused, Toolbox, lines_of
 from hardwon.core.masking import mask_in_place
 
+PATH_LIKE = re.compile(r"[\w./@+-]+")
+"""A word of a text that could be a file's path."""
+
 _MAX_FILES = 20_000
 _MAX_BYTES_READ = 30 * 2**20
 _WORD = re.compile(r"[A-Za-z_]\w{2,}")
@@ -20,7 +23,6 @@ _DEFINING_LINE = re.compile(
     r"\s*(?:(?:pub\S*|export|default|async|static|public|abstract) )*" + _DEFINITION.pattern
 )
 _CODE_WORD = re.compile(r"\b(?:\w+_\w*|\w*[a-z][A-Z]\w*|\w{3,}(?=[(`]))")
-_PATH = re.compile(r"[\w./@+-]+")
 _PROSE = ("", ".md", ".rst", ".txt", ".lock", ".sum", ".po", ".svg", ".yml", ".yaml")
 _CODE_WEIGHT, _BACKGROUND_WEIGHT = 4, 0.2
 _MAX_DEFINITION_LINES, _NEARBY_LINES, _OPENING_LINES = 100, 6, 30
@@ -62,12 +64,17 @@ def matches(toolbox: Toolbox, text: str, weights: Mapping[str, float] | None = N
 
 def named_in(toolbox: Toolbox, text: str) -> Callable[[Path], bool]:
     """Return a function that says whether the text names a file."""
-    paths = {path.rstrip(".").removeprefix("./") for path in _PATH.findall(text)}
+    paths = {path.rstrip(".").removeprefix("./") for path in PATH_LIKE.findall(text)}
     endings = {"/".join(path.split("/")[start:]) for path in paths for start in range(path.count("/") + 1)}
     return lambda file: (
         file.name in paths
         or not endings.isdisjoint([toolbox.name(file), str(file.relative_to(toolbox.root))])
     )
+
+
+def defines_a_word(source: str, text: str) -> bool:
+    """Whether source code has a function, a class or a type whose name stands in the text."""
+    return not {*_DEFINITION.findall(source)}.isdisjoint(_WORD.findall(text))
 
 
 def word_weights(task: str, background: str) -> dict[str, float]:

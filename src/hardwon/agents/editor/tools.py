@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
+from typing import Self
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -93,7 +94,7 @@ class Toolbox:
         copy: Copy,
         write_refusal: Callable[[str], str | None] | None = None,
         run: Callable[[str], Awaitable[Finished]] | None = None,
-    ) -> "Toolbox":
+    ) -> Self:
         """Return the tools for a work copy. By default they only read and search."""
         borrowed = [name for name in copy.original.borrowed if not any((copy.path / name).glob("*"))]
         return cls(copy.path, copy.cwd, write_refusal, run, copy.original.root, borrowed)

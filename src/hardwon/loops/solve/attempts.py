@@ -8,10 +8,10 @@ from hardwon.core.data import digest
 from hardwon.core.errors import BudgetExhausted
 from hardwon.core.masking import mask
 from hardwon.core.tasks import parallel_map
-from hardwon.core.text import clip, one_line
+from hardwon.core.text import clip
 from hardwon.loops.solve import planning, roles, verifier
 from hardwon.loops.solve.result import Reason
-from hardwon.loops.solve.state import ITERATIONS, Branch, Reflection, State, Task, unwrapped
+from hardwon.loops.solve.state import ITERATIONS, Branch, Reflection, State, Task, abridged, unwrapped
 from hardwon.loops.solve.verifier import Verdict
 from hardwon.loops.solve.workers import Attempt, Race
 from hardwon.loops.solve.workspace import RACERS, Workspace
@@ -96,7 +96,7 @@ def complete(workspace: Workspace, task: Task, winner: Checked) -> None:
     task.branches = []
     if before == after and not task.check and not task.shown_by_check:
         task.status, task.unchanged = "failed", True
-        task.result = one_line(f"Its worker changed nothing. {report.changes}", 300)
+        task.result = abridged(f"Its worker changed nothing. {report.changes}", 300)
         workspace.record("verify", f"The worker of task {task.id} found nothing left to change.")
         return
     original = workspace.original.file
@@ -107,7 +107,7 @@ def complete(workspace: Workspace, task: Task, winner: Checked) -> None:
     # Undoing a task that was reopened goes back to before its first change.
     task.revision = task.revision if task.replaced else state.revision
     task.replaced = Change({**replaced, **task.replaced.files})
-    task.result = one_line(f"{winner.attempt.branch.approach}: {report.changes}".rstrip(": "), 300)
+    task.result = abridged(f"{winner.attempt.branch.approach}: {report.changes}".rstrip(": "), 300)
     task.risks = list(report.risks)
     unshown = "" if task.check or task.shown_by_check else " It has no check of its own to show that."
     workspace.record("verify", f"Task {task.id} is done.{unshown}")
@@ -176,14 +176,14 @@ async def _find_winner(
             if "judge" in workspace.run.models:
                 checked += [await check_attempt(workspace, late, task) for late in await race.stragglers()]
             winner, checked = await _choose_winner(workspace, task, checked)
-    failures = [one for one in checked if not _completes(workspace, task, one)]
+    failures = [entry for entry in checked if not _completes(workspace, task, entry)]
     if winner:
         for failure in failures:
             workspace.state.add_finding(
                 f"{failure.attempt.branch.approach} failed: {failure.verdict.summary}"
             )
         for branch in branches:
-            if all(one.attempt.branch is not branch for one in checked):
+            if all(entry.attempt.branch is not branch for entry in checked):
                 workspace.state.add_finding(f"{branch.approach} was overtaken unchecked.")
     return winner, failures
 
@@ -198,43 +198,49 @@ async def _choose_winner(
     to pass them.
     """
     state = workspace.state
-    passing = [one for one in checked if _completes(workspace, task, one)]
+    passing = [entry for entry in checked if _completes(workspace, task, entry)]
     favourite, has_new_tests = passing[0], False
     with suppress(BudgetExhausted):  # An attempt that passes is not lost for want of a second opinion.
         favourite, in_doubt = await _judge(workspace, task, passing)
         needs_more = in_doubt or not favourite.attempt.report.complete or state.difficulty == "hard"
         if (needs_more or not state.live_tests) and state.is_last(task):
-            solutions = list({one.verdict.change.id: one.verdict.change for one in passing}.values())
-            risks = [risk for one in passing for risk in one.attempt.report.risks]
+            solutions = [entry.verdict.change for entry in _distinct(passing)]
+            risks = [risk for entry in passing for risk in entry.attempt.report.risks]
             has_new_tests = await roles.write_tests(workspace, solutions, risks)
     if not has_new_tests:
         return favourite, list(checked)
-    latest = [one for one in checked if one not in passing]
-    for one in sorted(passing, key=lambda one: one is not favourite):
-        latest.append(replace(one, verdict=await verifier.verify(workspace, one.attempt.change, task)))
+    latest = [entry for entry in checked if entry not in passing]
+    for entry in sorted(passing, key=lambda entry: entry is not favourite):
+        latest.append(replace(entry, verdict=await verifier.verify(workspace, entry.attempt.change, task)))
         state.update_best(latest[-1].verdict.scored())
-    return next((one for one in latest if _completes(workspace, task, one)), None), latest
+    return next((entry for entry in latest if _completes(workspace, task, entry)), None), latest
 
 
 async def _judge(workspace: Workspace, task: Task, passing: Sequence[Checked]) -> tuple[Checked, bool]:
     """Compare passing attempts in pairs. Returns the judge's favourite, and whether it was ever unsure."""
-    distinct = {one.verdict.change.id: one for one in reversed(passing)}
-    best, *others = reversed(distinct.values())
+    best, *others = _distinct(passing)
     in_doubt = False
     for other in others:
-        if not (
-            comparison := await roles.compare(workspace, task, best.verdict.change, other.verdict.change)
-        ):
+        comparison = await roles.compare(workspace, task, best.verdict.change, other.verdict.change)
+        if not comparison:
             continue
         if comparison.better == "unsure":
             in_doubt = True
             continue
         best, worse = (best, other) if comparison.better == "A" else (other, best)
         won, lost = best.attempt.branch.approach, worse.attempt.branch.approach
-        defects = one_line(" ".join(comparison.defects_of_the_worse), 600)
+        defects = abridged(" ".join(comparison.defects_of_the_worse), 600)
         workspace.record("judge", f"Both pass, and {won} is better than {lost}. {defects}".strip())
         workspace.state.add_finding(f"Defects of one attempt at {lost}: {defects}" if defects else "")
     return best, in_doubt
+
+
+def _distinct(attempts: Sequence[Checked]) -> list[Checked]:
+    """Return the first attempt that made each change."""
+    by_change: dict[str, Checked] = {}
+    for entry in attempts:
+        by_change.setdefault(entry.verdict.change.id, entry)
+    return list(by_change.values())
 
 
 def _completes(workspace: Workspace, task: Task, checked: Checked) -> bool:
@@ -289,7 +295,7 @@ async def _steer(
                 return True
     for failure, _ in reviews:
         if blocker := failure.attempt.report.blocker:
-            detail = f"A worker reports an obstacle that only you can remove: {one_line(blocker, 400)}"
+            detail = f"A worker reports an obstacle that only you can remove: {abridged(blocker, 400)}"
             raise Stuck("blocked", detail)
     if task.repeats >= _MAX_REPEATS:
         raise Stuck("stalled", f"The workers of task {task.id} keep making changes that have failed before.")
@@ -325,7 +331,7 @@ def _reflect(workspace: Workspace, task: Task, failure: Checked, review: roles.R
 def _reflection(task: Task, failure: Checked, review: roles.Review | None) -> Reflection:
     """Take the reflection from the manager's review. Without one, write what the checks show."""
     attempt, verdict = failure.attempt, failure.verdict
-    files, claim = ", ".join(verdict.change.files), clip(attempt.report.changes, 200)
+    files, claim = ", ".join(verdict.change.files), abridged(attempt.report.changes, 200)
     cause = f"The change to {files} falls short." if files else "No file changed."
     fields = {
         "root_cause": attempt.remarks or cause,

@@ -106,9 +106,8 @@ def _packages(copy: Copy) -> list[str]:
     places = (PurePosixPath(copy.within), PurePosixPath(copy.within, "src"))
     folders = (PurePosixPath(name).parent for name in copy.original.files if name.endswith("/__init__.py"))
     names = {folder.name for folder in folders if folder.parent in places}
-    return sorted(name for name in names if name.isidentifier() and not TEST_FILE.search(f"{name}/"))[
-        :_MAX_PACKAGES
-    ]
+    packages = sorted(name for name in names if name.isidentifier() and not TEST_FILE.search(f"{name}/"))
+    return packages[:_MAX_PACKAGES]
 
 
 def file_name(test: Test) -> str:

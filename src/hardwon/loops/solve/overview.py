@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from hardwon.agents.editor.relevance import Match, excerpts, matches, named_in, word_weights
+from hardwon.agents.editor.relevance import Match, defines_a_word, excerpts, matches, named_in, word_weights
 from hardwon.agents.editor.tools import Refused, Toolbox
 from hardwon.core.masking import mask
 from hardwon.loops.solve import workflows
@@ -15,9 +15,11 @@ from hardwon.sandbox.protection import TEST_FILE
 _SMALL_PROJECT = 6000
 """Up to this many bytes, a role with tools is shown all files, which saves it a turn."""
 _MAX_GUESSES, _MIN_SHARE_OF_BEST_SCORE = 8, 0.25
-"""A role with tools is shown so many files that nothing names, if they score this well beside the best."""
+"""A role with tools is shown so many files that nothing names, if they score this well beside the best
+or define a word of the task."""
 _MIN_FILE_SHARE, _MIN_EXCERPT = 3000, 400
 _MAX_LISTED = 100
+_DOCUMENTATION_FOLDERS = ("doc", "docs", "documentation")
 
 
 def overview(toolbox: Toolbox, task: str, background: str, profile: Profile) -> str:
@@ -56,9 +58,20 @@ def _sources_for(toolbox: Toolbox, task: str, found: Sequence[Match]) -> list[Pa
         if not TEST_FILE.search(str(match.file.relative_to(toolbox.root))) and not _is_hidden(toolbox, match)
     ]
     named = sorted((match.file for match in sources if match.is_named), key=lambda file: not is_in_task(file))
-    guesses = [match for match in sources if not match.is_named and not is_document(match.file.name)]
+    guesses = [match for match in sources if not match.is_named and not _is_documentation(toolbox, match)]
     threshold = _MIN_SHARE_OF_BEST_SCORE * max((match.score for match in guesses), default=0)
-    return [*named, *(match.file for match in guesses[:_MAX_GUESSES] if match.score > threshold)]
+    likely = (
+        match.file
+        for match in guesses[:_MAX_GUESSES]
+        if match.score > threshold or (match.score and defines_a_word(toolbox.text(match.file), task))
+    )
+    return [*named, *likely]
+
+
+def _is_documentation(toolbox: Toolbox, match: Match) -> bool:
+    """Whether a file is prose or lies among it, as `docs/conf.py` does, whose comments match any task."""
+    top = match.file.relative_to(toolbox.root).parts[0]
+    return is_document(match.file.name) or top.lower() in _DOCUMENTATION_FOLDERS
 
 
 def _is_hidden(toolbox: Toolbox, match: Match) -> bool:

@@ -16,7 +16,7 @@ from hardwon.agents.editor.tools import Toolbox
 from hardwon.core.data import normalise
 from hardwon.core.errors import CaseFault, UnusableReply
 from hardwon.core.masking import MASK, mask
-from hardwon.core.text import clip, count, one_line
+from hardwon.core.text import clip, count
 from hardwon.loops.solve.generated_tests import can_fail, file_name, try_interpreters
 from hardwon.loops.solve.ledger import render_notes
 from hardwon.loops.solve.overview import overview
@@ -28,6 +28,7 @@ from hardwon.loops.solve.state import (
     Task,
     Test,
     TestKind,
+    abridged,
     unwrapped,
 )
 from hardwon.loops.solve.workspace import Workspace
@@ -174,7 +175,7 @@ def add_approaches(workspace: Workspace, task: Task, ideas: Sequence[Idea]) -> l
     """Add ideas to a task's approaches, and return the new ones. One that it has already is valued anew."""
     state, new = workspace.state, []
     for proposed in ideas[:_MAX_APPROACHES]:
-        name, idea = one_line(prose(proposed.name), 60), clip(prose(proposed.idea), 1500)
+        name, idea = abridged(prose(proposed.name), 60), clip(prose(proposed.idea), 1500)
         value, texts = max(0, min(proposed.value, MAX_VALUE)), {normalise(name), normalise(idea)}
         known = state.approaches_to(task)
         if same := [other for other in known if texts & {normalise(other.name), normalise(other.idea)}]:
@@ -199,8 +200,9 @@ async def write_tests(
     if "tester" not in workspace.run.models:
         return False
     patches = list(map(workspace.patch, solutions))
-    async with workspace.run.budget.on_time():
-        interpreters = await try_interpreters(workspace.check)
+    if not workspace.interpreters:
+        async with workspace.run.budget.on_time():
+            workspace.interpreters = await try_interpreters(workspace.check)
     reply = await _ask(
         workspace,
         "tester",
@@ -208,7 +210,7 @@ async def write_tests(
         reading=Change(),
         solutions=patches,
         risks=risks,
-        interpreters=interpreters,
+        interpreters=workspace.interpreters,
     )
     new = _new_tests(reply, state.tests) if reply else []
     state.tests += new
@@ -228,7 +230,7 @@ def _new_tests(reply: Tests, known: list[Test]) -> list[Test]:
     new: list[Test] = []
     for code, (kind, description) in by_code.items():
         if all(code != test.code for test in known) and can_fail(reply.language, code):
-            name, description = f"test_{len(known) + len(new) + 1}", one_line(description, 300)
+            name, description = f"test_{len(known) + len(new) + 1}", abridged(description, 300)
             new.append(
                 Test(name=name, kind=kind, description=description, language=reply.language, code=code)
             )

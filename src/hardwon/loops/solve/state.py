@@ -313,6 +313,14 @@ def first_words(text: str, limit: int) -> str:
     return kept.rstrip() + ("…" if len(words) > limit else "")
 
 
+def abridged(text: str, limit: int) -> str:
+    """Return the start of a text on one line, in up to `limit` characters and without half a word."""
+    if len(line := " ".join(text.split())) <= limit:
+        return line
+    words = line[:limit].rpartition(" ")[0]
+    return f"{words if len(words) > limit // 2 else line[: limit - 1]}…"  # Some scripts have no spaces.
+
+
 def unwrapped(text: str) -> str:
     """Join a text's lines. The spaces within a line stay, since an example may be about those."""
     return " ".join(filter(None, map(str.strip, text.splitlines())))

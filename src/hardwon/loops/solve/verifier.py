@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from hardwon.core.data import digest
-from hardwon.core.text import clip, count, one_line
+from hardwon.core.text import clip, count
 from hardwon.loops.solve import roles
 from hardwon.loops.solve.generated_tests import run_test
-from hardwon.loops.solve.state import GREEN, ScoredChange, Task, Test
+from hardwon.loops.solve.state import GREEN, ScoredChange, Task, Test, abridged
 from hardwon.loops.solve.workspace import Workspace
 from hardwon.sandbox.change import Change, fingerprint
 from hardwon.sandbox.check import CheckResult
@@ -287,11 +287,11 @@ async def _is_upheld(workspace: Workspace, test: Test, failure: CheckResult) -> 
     failure_hash = digest(failure.last_line)
     if failure_hash in test.upheld or not (ruling := await roles.rule(workspace, test, failure.output)):
         return True
-    message = f"{test.name} is {ruling.test_is}: {one_line(ruling.reason, 400)}"
+    message = f"{test.name} is {ruling.test_is}: {abridged(ruling.reason, 400)}"
     workspace.ledger.log(f"RULING {message}")
     workspace.announce("judge", message)
     if ruling.test_is == "wrong":
-        test.struck = one_line(ruling.reason, 300) or "It was ruled wrong."
+        test.struck = abridged(ruling.reason, 300) or "It was ruled wrong."
     else:
         test.upheld.append(failure_hash)
     return test.struck is None

@@ -14,9 +14,9 @@ from hardwon.agents.outside import Worker, metered_work
 from hardwon.core.data import Json, as_text
 from hardwon.core.errors import CaseFault
 from hardwon.core.masking import mask
-from hardwon.core.text import clip, one_line, well_formed
+from hardwon.core.text import clip, well_formed
 from hardwon.loops.solve.ledger import documents, render_reflections
-from hardwon.loops.solve.state import WHOLE_TASK, Branch, Task
+from hardwon.loops.solve.state import WHOLE_TASK, Branch, Task, abridged
 from hardwon.loops.solve.workspace import RACERS, Workspace
 from hardwon.models.prompts import load_prompt
 from hardwon.sandbox.change import Change, File
@@ -59,7 +59,7 @@ class Report:
         headings = [heading.lower().replace("blocked", "blocker") for heading in parts[::2]]
         sections = dict(zip(headings, map(str.strip, parts[1::2]), strict=True))
         listed = filter(_is_answered_risk, _LIST_ITEM.split(sections.get("risks", ""))[1:])
-        risks = list({frozenset(terms(risk)): one_line(risk, 400) for risk in listed}.values())
+        risks = list({frozenset(terms(risk)): abridged(risk, 400) for risk in listed}.values())
         complete = all(map(sections.get, ("changes", "files", "confidence"))) and len(risks) >= 3
         blocker = sections.get("blocker", "").partition("\n\n")[0]
         changes = sections.get("changes") or opening.strip()
@@ -204,7 +204,7 @@ async def _work_in_a_copy(workspace: Workspace, worker: Worker, brief: str, star
     }
     files = Change({**start.files, **ledger_files})
     self_contained = workspace.problem.worker is not None or not workspace.sandbox.mounts_the_original
-    report, failure, change, refused = "", "", start, {}
+    report, failure, change, refused = "", "", start, False
     with workspace.copies.fresh(files, purpose="work", self_contained=self_contained) as copy:
         try:
             reply = await metered_work(workspace.run, "worker", worker, brief, copy)
@@ -212,9 +212,9 @@ async def _work_in_a_copy(workspace: Workspace, worker: Worker, brief: str, star
         except AgentFailed as error:
             failure = str(error)
         except CaseFault as fault:  # What the worker has written so far is still checked.
-            failure, refused = str(fault), {"refused": True}
+            failure, refused = str(fault), True
         try:
             change = copy.change()
         except (ChangeTooLarge, OSError, ValueError, RecursionError) as error:
             failure = f"The worker's files were not taken: {error}."
-    return {"change": change.to_json(), "report": report[-50_000:], "failure": failure, **refused}
+    return {"change": change.to_json(), "report": report[-50_000:], "failure": failure, "refused": refused}

@@ -11,6 +11,7 @@ from hardwon.core.masking import mask
 from hardwon.core.redaction import NO_REDACTION, Redactor
 from hardwon.core.text import clip
 from hardwon.loops.solve import workflows
+from hardwon.loops.solve.generated_tests import Interpreters
 from hardwon.loops.solve.ledger import Ledger
 from hardwon.loops.solve.state import State
 from hardwon.playbook.guidance import Guidance, entry
@@ -61,8 +62,8 @@ class Workspace:
         self.copies, self.original = copies, copies.original
         self.ledger, self.state = ledger, state
         self.sandbox = problem.sandbox.for_project(problem.root, self.original.borrowed, problem.check)
-        room = [model.profile.characters(QUOTED_SHARE, _MAX_OUTPUT) for model in run.models.values()]
-        max_output = max(min(room, default=_MAX_OUTPUT), SHORT_OUTPUT)
+        output_limits = [model.profile.characters(QUOTED_SHARE, _MAX_OUTPUT) for model in run.models.values()]
+        max_output = max(min(output_limits, default=_MAX_OUTPUT), SHORT_OUTPUT)
         self.check = Check(problem.check, copies, self.sandbox, run.config.timeout, max_output)
         self.protection = Protection(self.original, problem.check, problem.task, run.config.protect)
         lessons = map(entry, problem.guidance.lessons)
@@ -78,6 +79,8 @@ class Workspace:
         """The result of the user's check on the work of the finished tasks."""
         self.passing_tests: frozenset[str] = frozenset()
         """The names of the generated tests that this work passes."""
+        self.interpreters: Interpreters | None = None
+        """What runs the generated tests, once that has been tried."""
         self.reviewed = False
         """Whether this run has had the finished work reviewed, which may be all that was left to do."""
         self.last_report = ""
