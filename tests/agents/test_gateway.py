@@ -19,8 +19,8 @@ from pydantic_ai.providers.openai import OpenAIProvider
 from support.checkpoint import random_checkpoint
 from support.server import Calls, Says, in_turn
 
-from hardwon.agents.agent import AgentFailed
-from hardwon.agents.gateway.gateway import MOST_CALLS, Gateway
+from hardwon.agents.agent import MOST_CALLS, AgentFailed
+from hardwon.agents.gateway.gateway import Gateway
 from hardwon.config import Config
 from hardwon.models.local.convert import convert
 from hardwon.models.profile import embedded_profile

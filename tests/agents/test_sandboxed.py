@@ -117,6 +117,29 @@ def answer(word):
     assert run_designs.run.usage.calls == 10
 
 
+def test_a_call_that_the_agent_does_not_wait_for_is_charged_too(run_designs, server):
+    bot = """
+import threading
+
+def answer(q):
+    ask("A run's first request goes alone.")
+    threading.Thread(target=ask, args=["slow"], daemon=True).start()
+    while ask("Has it arrived?") != "yes":
+        pass
+    return "early"
+"""
+
+    def reply(seen):
+        time.sleep(0.5 if seen.last == "slow" else 0.01)
+        return "yes" if any(other.last == "slow" for other in server.seen) else "no"
+
+    write({"bot.py": ASK + bot})
+    server.reply = reply
+    (episode,) = run_designs()
+    assert (episode.output, len(episode.steps)) == ("early", len(server.seen))
+    assert sum(step["tokens"] for step in episode.steps) == run_designs.run.usage.tokens == server.tokens
+
+
 def test_a_process_is_kept_for_the_next_case_unless_it_broke(run_designs):
     bot = "import os\nseen = []\ndef answer(q):\n seen.append(q)\n return os._exit(3) if q == 'c' else seen"
     write({"bot.py": bot})
@@ -305,6 +328,13 @@ def test_copies_links_and_other_forms_of_the_cases_are_withheld():
     assert "run.py" in withheld(held_out=QUESTIONS, mounts=[Path.cwd().parent])
 
 
+def test_a_file_with_one_small_split_is_withheld_and_one_with_the_training_cases_is_not():
+    held_out = [f"Where is my parcel number {number:03}" for number in range(200)]
+    training = [f"{question} now?" for question in held_out[100:]]
+    write({"bot.py": str(training), "validation.txt": str(held_out[:30]), "notes.txt": str(held_out[:5])})
+    assert withheld(held_out=held_out, training=training) == ["validation.txt"]
+
+
 def test_text_that_all_the_cases_share_withholds_nothing():
     system = {"role": "system", "content": "You are a careful assistant for all questions of geography."}
     write({"bot.py": system["content"]})
@@ -353,7 +383,6 @@ def test_what_only_the_scorers_code_uses_is_withheld(name, source, files):
         ({"held_out": QUESTIONS}, "quotes many of the validation and test cases"),
         ({"spec": "claude-code"}, "is py:MODULE:NAME or cmd:COMMAND"),
         ({"spec": "py:bot"}, "is py:MODULE:NAME or cmd:COMMAND"),
-        ({"scorer": "check"}, "judges edits to a project"),
     ],
 )
 def test_an_agent_that_cannot_be_kept_from_the_answers_is_refused(known, reason):

@@ -20,6 +20,9 @@ Columns: TypeAlias = Mapping[str, Json]
 """A case's values by column, without the expected answer. They fill placeholders, and may define tools."""
 NO_COLUMNS: Columns = MappingProxyType({})
 
+MOST_CALLS = 500
+"""How many model calls a design may make for one case, so that it cannot take a search's whole budget."""
+
 
 @dataclass(frozen=True)
 class Reply:

@@ -1,4 +1,7 @@
-"""Whether an outside agent's tool call stays in its folder, as far as its own description shows."""
+"""Whether an outside agent's tool call stays in its folder, as far as its own description shows.
+
+This catches mistakes. It is no sandbox, since an agent can do what it does not describe.
+"""
 
 import os
 import re
@@ -17,7 +20,7 @@ _URL = re.compile(r"\b[a-z]+://")
 
 
 def reaches_outside(call: dict[str, Json], folder: Path, cwd: Path) -> bool:
-    """An edit that names no file, and a fetch, count as outside. This is a courtesy, and no sandbox."""
+    """Whether a call reaches outside `folder`, as a fetch or an edit that names no file may."""
     kind, given = call.get("kind"), call.get("raw_input")
     places = [
         item["path"] for item in [*call.get("locations", []), *call.get("content", [])] if "path" in item
@@ -45,7 +48,7 @@ def reaches_outside(call: dict[str, Json], folder: Path, cwd: Path) -> bool:
 
 
 def _is_a_place(word: str, command: str) -> bool:
-    """Not a pattern of sed or awk, a route, or a division."""
+    """Whether a word is a path, and not a pattern of sed or awk, a route, or a division."""
     if word == "/":
         return " / " not in " ".join(re.findall(r"""'[^']*'|"[^"]*\"""", command)) or "rm " in command
     on_this_machine = not word.startswith("/") or os.path.lexists("/" + word.split("/")[1])

@@ -133,7 +133,7 @@ def _is_pydantic_ai_agent(target: object) -> bool:
 
 
 def _as_usage(reported: object) -> Usage | None:
-    """Takes our own `Usage`, a dict, or an SDK's usage object."""
+    """Read what an agent says that it spent: our own `Usage`, a dict, or an SDK's usage object."""
     if reported is None:
         return None
 

@@ -166,6 +166,27 @@ def test_an_agent_that_lacks_a_variable_in_the_sandbox_is_told_how_to_get_it(sho
         shop.evolve()
 
 
+@pytest.mark.parametrize(
+    ("address", "warning"),
+    [("/embeddings", "refused a request of your agent.*embeddings"), ("' no address'", "called no model")],
+)
+def test_an_agent_that_hides_its_trouble_with_the_gateway_gets_a_warning(shop, address, warning):
+    asking = BOT.replace("def answer", "def ask").replace("/chat/completions", address)
+    write({"bot.py": asking + "\ndef answer(q):\n try: return ask(q)\n except Exception: return 'no'\n"})
+    events = []
+    shop.evolve(iterations=0, on_event=events.append)
+    [caution] = [str(event) for event in events if event.kind == "caution"]
+    assert re.search(warning, caution)
+
+
+def test_a_workers_copy_lacks_the_cases_in_a_borrowed_folder_and_it_can_add_no_settings(shop):
+    write({".venv/pyvenv.cfg": ""})
+    shop.cases = Path(shop.cases).rename(".venv/cases.jsonl")
+    worker = f"cmd:ls .venv > {WORD}; echo x > .env; echo x > hardwon.toml"
+    patch = Path(shop.evolve(worker=worker, edit=".").designs[1].patch).read_text()
+    assert re.findall(r"(?m)^\+.*", patch) == [f"+++ b/{WORD}", "+pyvenv.cfg"]
+
+
 def test_a_retry_goes_on_from_the_files_that_its_error_names(shop):
     crashing = BOT.replace("    word =", "    import prompts.extra\n    word =")
     shop.edits["good"] = [
@@ -265,6 +286,7 @@ def test_the_plan_warns_of_a_glob_that_matches_nothing(shop):
         (AGENT, {"score_references": True}, "only with a graph"),
         (AGENT, {"evaluator": "true"}, "only with a graph"),
         (AGENT, {"worker": "cmd:true", "roles": {"implementer": "local"}}, "is the implementer"),
+        (AGENT, {"score": "check"}, "check"),
         ("bot.py", {}, "py:MODULE:NAME or cmd:COMMAND"),
         ("claude-code", {}, "as --worker"),
         (len, {}, "name the agent as py:"),

@@ -412,6 +412,25 @@ def test_a_design_that_outgrows_the_context_costs_only_its_iteration(studio):
     assert (result.skipped, result.best.iter_id, "--instructions @" in result.next) == (1, "iter_2", True)
 
 
+def test_a_design_that_loses_a_case_to_its_own_long_prompt_is_not_perfect(studio):
+    too_long, agent = Refuses(400, "maximum context length exceeded", "context_length_exceeded"), studio.agent
+    studio.agent = lambda seen: too_long if seen.last == "good long validation 2" else agent(seen)
+    studio.ideas = ["good long", "bad", "worse", "good"]
+    result = studio.evolve(numbers(4, 2))
+    assert (result.status, result.best.iter_id) == ("CAPPED", "iter_4")
+    assert not any("Only a cheaper one" in seen.last for seen in studio.seen_by("proposer"))
+
+
+@pytest.mark.parametrize(("cases", "stage"), [("bad", "implementation"), ("bad validation", "evaluation")])
+@pytest.mark.parametrize("redact", [None, str.strip])
+def test_a_design_that_asks_for_what_its_model_lacks_costs_only_its_iteration(studio, cases, stage, redact):
+    lacking, agent = Refuses(400, "This model does not support assistant message prefill."), studio.agent
+    studio.agent = lambda seen: lacking if cases in seen.last else agent(seen)
+    result = studio.evolve(numbers(2, 2), redact=redact)
+    [skip] = skips(result)
+    assert (result.best.iter_id, skip["stage"], "prefill" in skip["error"]) == ("iter_2", stage, True)
+
+
 @pytest.fixture
 def embedded(studio, monkeypatch):
     @contextlib.asynccontextmanager

@@ -9,7 +9,7 @@ from functools import partial
 
 from pydantic import ValidationError
 
-from hardwon.agents.agent import AgentFailed
+from hardwon.agents.agent import MOST_CALLS, AgentFailed
 from hardwon.agents.gateway.call import Answer, BadRequest, Call, Completion, Exchange
 from hardwon.agents.gateway.chat_completions import ChatCompletionRequest
 from hardwon.agents.gateway.completing import Completing
@@ -25,9 +25,6 @@ from hardwon.core.text import clip, one_line
 from hardwon.core.usage import NOTHING
 from hardwon.models.messages import Prompt
 from hardwon.models.model import Model
-
-MOST_CALLS = 500
-"""For one case, so that one runaway design cannot take a search's whole budget."""
 
 _SHOWN = 1500
 _JSON = "application/json"

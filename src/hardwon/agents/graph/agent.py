@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from hardwon.agents.agent import NO_COLUMNS, AgentFailed, Columns, Reply, prompt_for
+from hardwon.agents.agent import MOST_CALLS, NO_COLUMNS, AgentFailed, Columns, Reply, prompt_for
 from hardwon.agents.graph import schema, text_nodes
 from hardwon.agents.graph.compiler import CompiledGraph
 from hardwon.agents.graph.flow import Flow, Values
@@ -26,9 +26,6 @@ from hardwon.models.model import Sample, Sampling
 from hardwon.playbook.guidance import Guidance
 from hardwon.run import Run
 from hardwon.sandbox.sandbox import Sandbox
-
-MOST_CALLS = 500
-"""For one case, so that one runaway design cannot take a search's whole budget."""
 
 _MOST_FIRINGS = 20_000
 _SAMPLING_TEMPERATURE = 0.7
@@ -129,10 +126,11 @@ class _Case:
 
     @property
     def steps(self) -> list[Json]:
-        """In the graph's order, whatever the order in which they finished."""
-        places = {name: place for place, name in enumerate(self._agent.graph.nodes)}
+        """What the nodes did, in the graph's order, whatever the order in which they finished."""
+        nodes = self._agent.graph.nodes
+        places = {name: place for place, name in enumerate(nodes)}
         ordered = sorted(self._log.items(), key=lambda item: (places[item[0][1]], item[0][0]))
-        return [entry for (_, node), entry in ordered if self._agent.graph.nodes[node].type[:5] != "graph"]
+        return [entry for (_, node), entry in ordered if not isinstance(nodes[node].config, schema.Boundary)]
 
     async def fire(self, node: CompiledNode, inputs: Values, steps: tuple[int, ...]) -> Values:
         if len(self._log) >= _MOST_FIRINGS:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from urllib.parse import urlsplit
 
-from hardwon.agents.agent import NO_COLUMNS, AgentFailed, Columns, Reply
-from hardwon.agents.gateway.gateway import MOST_CALLS, Gateway
+from hardwon.agents.agent import MOST_CALLS, NO_COLUMNS, AgentFailed, Columns, Reply
+from hardwon.agents.gateway.gateway import Gateway
 from hardwon.agents.returned import StreamedReply, TypedReply
 from hardwon.agents.sandboxed.project import AgentProject
 from hardwon.core.data import Input, as_text, digest

@@ -9,11 +9,12 @@ from collections.abc import Collection, Iterable, Iterator
 from enum import IntEnum
 from pathlib import Path, PurePosixPath
 
+from hardwon.agents.editor.relevance import PATH_LIKE
+
 CODE = (".py", ".sh", ".js", ".mjs", ".cjs", ".ts", ".rb", ".go", ".rs", ".java", ".php", ".pl", ".lua")
 """The endings of source files."""
 
 _QUOTED = re.compile(r"""(["'`])((?:(?!\1).){1,500})\1""")
-_PATH = re.compile(r"[\w./@+-]+")
 _PLACEHOLDER = re.compile(r"[{}*%$]")
 _LARGEST_SOURCE = 2**20
 
@@ -66,7 +67,7 @@ class ProjectFiles:
             yield from ((name, Use.NAMED) for name in self._imported(tree, file))
         else:  # A shell needs no quotes around a path.
             texts = [match[2] for match in _QUOTED.finditer(source)]
-            texts += [word for word in _PATH.findall(source) if "." in word or "/" in word]
+            texts += [word for word in PATH_LIKE.findall(source) if "." in word or "/" in word]
         for text in set(texts):
             yield from self._spelled_as(text, is_python=tree is not None)
 

@@ -89,6 +89,8 @@ class AgentProcess:
                     raise AgentFailed(f"The agent gave no answer within {seconds:g} s.")
                 if reading in done:
                     if isinstance(message := reading.result(), Outcome):
+                        # The provider bills a call that the agent did not wait for, so it has to be counted.
+                        await asyncio.gather(*calls)
                         self._is_idle = not calls
                         return message
                     response = gateway.handle(message.method, message.path, message.body)

@@ -5,7 +5,7 @@ import filecmp
 import shlex
 import subprocess
 import sys
-from collections.abc import AsyncIterator, Collection, Sequence
+from collections.abc import AsyncIterator, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from importlib import resources
 from pathlib import Path
@@ -17,7 +17,7 @@ from hardwon.core.data import Input
 from hardwon.core.errors import InputError
 from hardwon.core.masking import mask
 from hardwon.sandbox.change import Change, remove
-from hardwon.sandbox.copies import Copies, copies_of
+from hardwon.sandbox.copies import Copies, Copy, copies_of
 from hardwon.sandbox.history import Repository
 from hardwon.sandbox.inventory import NEVER_COPIED
 from hardwon.sandbox.original import StartingPoint
@@ -47,14 +47,23 @@ class AgentProject:
         self._processes = self._processes or Processes(jobs or _MOST_PROCESSES)
         return self._processes
 
+    @contextlib.contextmanager
+    def copy(self, change: Change, purpose: str, *, for_the_sandbox: bool = True) -> Iterator[Copy]:
+        """Make a new copy with `change`. The hidden files are gone from its borrowed folders too."""
+        original = self.copies.original
+        self_contained = not (for_the_sandbox and self.sandbox.mounts_the_original)
+        with self.copies.fresh(change, purpose=purpose, self_contained=self_contained) as copy:
+            for name in original.borrowed if self_contained else ():
+                folder = (original.root / name).resolve()
+                for path in self.sandbox.hidden:
+                    if path.is_relative_to(folder):
+                        remove(copy.path / name / path.relative_to(folder))
+            yield copy
+
     @contextlib.asynccontextmanager
     async def start(self, change: Change, port: int, keys: Sequence[str]) -> AsyncIterator[AgentProcess]:
         """Start the agent in a new copy with `change`. See `start_process` for the other arguments."""
-        self_contained, root = not self.sandbox.mounts_the_original, self.copies.original.root
-        with self.copies.fresh(change, purpose="agent", self_contained=self_contained) as copy:
-            for path in self.sandbox.hidden if self_contained else ():
-                if any(path.is_relative_to(root / name) for name in self.copies.original.borrowed):
-                    remove(copy.path / path.relative_to(root))
+        with self.copy(change, "agent") as copy:
             async with start_process(self.sandbox, copy, self.spec, port, keys) as process:
                 yield process
 
@@ -73,23 +82,20 @@ async def open_project(
     state: Path | None = None,
     scorer: object = None,
     held_out: Sequence[Input] = (),
+    training: Sequence[Input] = (),
     needed: Sequence[str] = (),
 ) -> AsyncIterator[AgentProject]:
     """Freeze the project at `root`, to run changed versions of the agent `spec` inside the block.
 
     The copies lack what the sandbox hides, the files that only the `scorer` uses, files that quote the
     `held_out` inputs, and files of settings. Raise `InputError` if the agent's own file is among them.
-    `needed` names further files that are known to be the agent's.
+    A file may quote the `training` inputs. `needed` names further files that are known to be the agent's.
     """
     _require_spec(spec)
-    if scorer == "check":
-        raise InputError(
-            "The scorer check judges edits to a project, and an agent that evolves only answers."
-        )
     root = root.resolve()
     scorer_code = scorer_files(scorer, root)
     hidden = [*sandbox.hidden, *scorer_code]
-    own, quotes = files_named(spec, root), Quotes(held_out)
+    own, quotes = files_named(spec, root), Quotes(held_out, training)
     # A mount of the whole project, or of a folder around it, vouches for no file in it.
     given_back = [mount for mount in map(Path.resolve, sandbox.mounts) if not root.is_relative_to(mount)]
     withheld, shared = list[str](), set[str]()

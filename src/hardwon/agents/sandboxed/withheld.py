@@ -19,7 +19,7 @@ _SETTINGS = re.compile(r"(?i)hardwon\.toml|\.env(?!\.(?:example|sample|template)
 _PLAIN_RUN = re.compile(r"""[^"'\\\x00-\x1f\ud800-\udfff]{12,200}""")
 """Text that CSV, JSON, YAML and source code all write as it is, and that is long enough to be telling."""
 _CASES_TO_LOOK_FOR = 40
-_FEWEST_QUOTES = 3
+_FEWEST_QUOTES, _SHARE_QUOTED = 3, 0.1
 _LARGEST_SEARCHED = 100 * 2**20
 
 
@@ -82,20 +82,25 @@ def scorer_data(
 class Quotes:
     """Recognises a file that repeats the held-out cases, such as a copy of them or an old run's results."""
 
-    def __init__(self, inputs: Sequence[Input]) -> None:
+    def __init__(self, held_out: Sequence[Input], training: Sequence[Input]) -> None:
         runs = [
-            {run.strip() for text in _texts(input) for run in _PLAIN_RUN.findall(text)} for input in inputs
+            {run.strip() for text in texts_in(input) for run in _PLAIN_RUN.findall(text)}
+            for input in held_out
         ]
         seen = Counter(run for own in runs for run in own)
         # What several cases share, such as a system prompt, may well stand in the agent too.
         telling = ([run for run in own if seen[run] == 1 and len(run) >= 8] for own in runs)
         longest = [max(own, key=lambda run: (len(run), run)) for own in telling if own]
         sample = longest[:: len(longest) // _CASES_TO_LOOK_FOR + 1]
-        self._spellings = [{run.encode(), json.dumps(run)[1:-1].encode()} for run in sample]
+        # An agent may hold training cases as examples, as it does after the patch of an earlier search.
+        known = "\n".join(texts_in(list(training)))
+        self._spellings = [
+            {run.encode(), json.dumps(run)[1:-1].encode()} for run in sample if run not in known
+        ]
 
     def are_in(self, file: Path) -> bool:
-        """Return whether the file holds a quarter of the inputs, and at least three."""
-        needed = max(_FEWEST_QUOTES, len(self._spellings) / 4)
+        """Return whether the file holds a tenth of the inputs, and at least three."""
+        needed = max(_FEWEST_QUOTES, _SHARE_QUOTED * len(self._spellings))
         if len(self._spellings) < needed or file.is_symlink() or file.stat().st_size > _LARGEST_SEARCHED:
             return False
         content = file.read_bytes()
@@ -107,9 +112,10 @@ def _is_own(program: Path, root: Path) -> bool:
     return program.is_relative_to(root) and not (program.parent.parent / "pyvenv.cfg").exists()
 
 
-def _texts(value: Json) -> Iterator[str]:
+def texts_in(value: Json) -> Iterator[str]:
+    """Yield every string inside a value."""
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts(item)
+            yield from texts_in(item)

@@ -61,6 +61,7 @@ from hardwon.user_code import code_identity, redact_function, redact_spec, store
 _ROLES = ("proposer", "implementer")
 _CALLS_TO_PROPOSE = 3
 _CALLS_TO_IMPLEMENT = 2
+_FILES_NAMED = 8
 _TRIES_ON_TRAINING = "tries_on_training"
 """A run's stored option, which the runs of release 0.1.0 lack."""
 
@@ -280,13 +281,15 @@ async def _open_program(
             state=playbook.state,
             scorer=scorer.spec,
             held_out=[case.input for case in [*splits.validation, *splits.test]],
+            training=[case.input for case in splits.train],
             needed=editable.globs,
         )
     )
     agent = SandboxedAgent(project, instructions=config.instructions)
     kind = Programs(agent, editable, worker, HeldOutText.of(splits))
     files = list(kind.start.files.files)
-    lines = [f"May change: {', '.join(files[:8])}{f' and {len(files) - 8} more' * (len(files) > 8)}."]
+    more = f" and {len(files) - _FILES_NAMED} more" if len(files) > _FILES_NAMED else ""
+    lines = [f"May change: {', '.join(files[:_FILES_NAMED])}{more}."]
     for glob in editable.unmatched(files):
         lines.append(f"Warning: --edit {glob} matches no file that may change, so it allows only new ones.")
     if worker:
@@ -362,21 +365,24 @@ def _plan_search(
         if config.score_references:
             calls += len(splits.validation) * sum(compile_graph(reference(name)).calls for name in REFERENCES)
     smallest = smallest_gain(len(related_groups(splits.test)), stricter_by(use))
-    return plan.extended(
+    lines = [
         f"Cases: {len(splits.train)} show the proposer what fails, {len(splits.validation)} choose between "
-        f"designs, and {len(splits.test)} test the best.",
-        *["Warning: without training cases, the proposer sees no case and no failure."] * (not splits.train),
+        f"designs, and {len(splits.test)} test the best."
+    ]
+    if not splits.train:
+        lines.append("Warning: without training cases, the proposer sees no case and no failure.")
+    lines += [
         *splits.notes,
         f"Planned: {count(config.iterations, 'iteration')}, about {count(calls, 'model call')} if "
         "the designs cost what this one does.",
         f"The smallest gain that the test can show is {smallest * 100:.0f} points."
         if smallest
         else "There are too few test cases to show any gain.",
-        *[f"These cases have judged {count(use - 1, 'run')} before, so the gate is stricter."] * (use > 1),
-        calls=calls,
-        demands=demands,
-        details={"splits": splits.sizes, "smallest_gain": smallest},
-    )
+    ]
+    if use > 1:
+        lines.append(f"These cases have judged {count(use - 1, 'run')} before, so the gate is stricter.")
+    details = {"splits": splits.sizes, "smallest_gain": smallest}
+    return plan.extended(*lines, calls=calls, demands=demands, details=details)
 
 
 def _fingerprint(

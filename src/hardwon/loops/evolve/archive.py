@@ -208,8 +208,12 @@ class Archive:
 
     def is_perfect(self) -> bool:
         """Whether the best design passes every validation case, so that only a cheaper one can beat it."""
-        metrics = self.metrics(self.best().iter_id)
-        return all(score >= 1 or place in metrics.refused for place, score in enumerate(metrics.acc_list))
+        scores, tied = self.metrics(self.best().iter_id).acc_list, self.tied_cases()
+        return all(score >= 1 or place in tied for place, score in enumerate(scores))
+
+    def tied_cases(self) -> list[int]:
+        """Return the places of the validation cases that were refused at the start, which none can win."""
+        return self.metrics(START).refused if self.entries() else []
 
     def choose_parent(self, choice: ParentChoice) -> Entry:
         """Return the design that the next proposal changes."""
@@ -278,9 +282,9 @@ def _not_for_proposer(top: Path, folder: str, names: list[str]) -> set[str]:
     return set(names) - readable if Path(folder) == top else set()
 
 
-def versions(graph_folder: Path) -> list[Archive]:
+def versions(agent_folder: Path) -> list[Archive]:
     """Return the archives in `design_runs/AGENT`, oldest first."""
-    folders = (file.parent for file in graph_folder.glob("v*/search.json"))
+    folders = (file.parent for file in agent_folder.glob("v*/search.json"))
     archives = (Archive(folder) for folder in folders if re.fullmatch(r"v\d+", folder.name))
     return sorted(archives, key=lambda archive: archive.version)
 
@@ -296,23 +300,23 @@ def find_archive(searches: Path, graph: str | None, version: int | None) -> Arch
     return found[-1] if graph else max(found, key=lambda archive: archive.path.stat().st_mtime_ns)
 
 
-def new_version(graph_folder: Path, manifest: Manifest) -> Archive:
+def new_version(agent_folder: Path, manifest: Manifest) -> Archive:
     """Start an empty archive after the latest one."""
-    latest = max((archive.version for archive in versions(graph_folder)), default=0)
-    archive = Archive(graph_folder / f"v{latest + 1}")
+    latest = max((archive.version for archive in versions(agent_folder)), default=0)
+    archive = Archive(agent_folder / f"v{latest + 1}")
     _write_records(archive.folder / "search.json", manifest)
     return archive
 
 
 @contextlib.contextmanager
-def locked(graph_folder: Path) -> Iterator[None]:
+def locked(agent_folder: Path) -> Iterator[None]:
     """Allow one search at a time on an agent. The system releases the lock however the process ends."""
-    with _writing_in(graph_folder):
-        graph_folder.mkdir(parents=True, exist_ok=True)
-        descriptor = os.open(graph_folder, os.O_RDONLY)
+    with _writing_in(agent_folder):
+        agent_folder.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(agent_folder, os.O_RDONLY)
     try:
         if not try_lock(descriptor):
-            raise InputError(f"Another search is working in {graph_folder}. Wait for it, or stop it.")
+            raise InputError(f"Another search is working in {agent_folder}. Wait for it, or stop it.")
         yield
     finally:
         os.close(descriptor)

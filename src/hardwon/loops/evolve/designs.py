@@ -11,6 +11,7 @@ from hardwon.agents.agent import Agent
 from hardwon.agents.editor.tools import Toolbox
 from hardwon.cases.case import Case
 from hardwon.core.data import Json
+from hardwon.core.episode import Episode
 from hardwon.core.masking import mask
 from hardwon.loops.evolve.archive import Archive
 from hardwon.loops.evolve.proposer import Idea
@@ -94,6 +95,9 @@ class DesignKind(Protocol):
     @property
     def advice_if_broken(self) -> str:
         """What to tell a user whose own design answers no case."""
+
+    def doubt_about_start(self, episodes: Sequence[Episode]) -> str | None:
+        """Return a warning if the user's design may score less here than it does where it usually runs."""
 
     def references(self) -> Mapping[str, Built]:
         """Return the built-in designs that can compete, by name."""

@@ -2,7 +2,7 @@
 
 import re
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +16,7 @@ from hardwon.agents.graph.agent import GraphAgent
 from hardwon.agents.graph.compiler import CompiledGraph, compile_graph
 from hardwon.agents.graph.design import LARGEST_FILE, REFERENCES, BadDesign, Design, reference
 from hardwon.core.data import Json
+from hardwon.core.episode import Episode
 from hardwon.core.errors import CaseFault, UnusableReply
 from hardwon.core.masking import mask
 from hardwon.core.text import clip, well_formed
@@ -45,6 +46,9 @@ class Graphs:
     @cached_property
     def start(self) -> Built:
         return replace(self._built(self.agent.graph), files=_as_change(self.agent.graph.design.files))
+
+    def doubt_about_start(self, episodes: Sequence[Episode]) -> None:
+        """A graph runs here as it does anywhere."""
 
     def references(self) -> Mapping[str, Built]:
         designs = {name: self.agent.graph.design.with_graph(reference(name).document) for name in REFERENCES}
@@ -100,16 +104,16 @@ class Graphs:
                 return str(error)
 
         can_try = model.profile.supports_tools and try_out is not None
-        room = model.profile.characters(_SHOWN_SHARE, _MOST_SHOWN)
+        limit = model.profile.characters(_SHOWN_SHARE, _MOST_SHOWN)
         brief = load_prompt(__package__, "implementer").block(
             "graph",
             idea=assignment.idea,
             graph=f"workspace/{parent.graph_file}",
             keys=LLM_CALL_KEYS,
             can_try=can_try,
-            files=files_that_fit(_as_change(parent.files, "workspace/"), room) if can_try else {},
+            files=files_that_fit(_as_change(parent.files, "workspace/"), limit) if can_try else {},
             errors=errors,
-            last_files=files_that_fit(earlier[-1].change, room) if earlier else {},
+            last_files=files_that_fit(earlier[-1].change, limit) if earlier else {},
         )
         with tempfile.TemporaryDirectory(prefix="hardwon-") as name:
             root = Path(name).resolve()

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from hardwon.agents.sandboxed.withheld import texts_in
 from hardwon.cases.splits import Splits
 from hardwon.core.data import Json
 
@@ -38,8 +39,5 @@ class HeldOutText:
 
 
 def _passages(value: Json) -> Iterator[str]:
-    if isinstance(value, str):
-        yield from _PLAIN_TEXT.findall(value[:10_000].casefold())
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _passages(item)
+    for text in texts_in(value):
+        yield from _PLAIN_TEXT.findall(text[:10_000].casefold())

@@ -1,9 +1,11 @@
 """The method of `evolve`: propose, implement and score one change after another, then test the best."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from http import HTTPStatus
 from pathlib import Path
 
 from hardwon.cases.assertions import plain_answer
@@ -35,13 +37,16 @@ from hardwon.loops.evolve.outside import OutsideEvaluator
 from hardwon.loops.evolve.proposer import Idea, Proposal, Situation, propose
 from hardwon.loops.evolve.result import Evolved, Status, next_step, scored_designs
 from hardwon.loops.evolve.training import MOST_STUDIED, SMOKE_CASES, Training, by_case
+from hardwon.models.messages import FailedRequest
+from hardwon.models.user_errors import causes
 from hardwon.run import Run
-from hardwon.runs.events import Notice, SearchStep
+from hardwon.runs.events import Caution, Notice, SearchStep
 
 _ATTEMPTS = 3
 _SKIPS_IN_A_ROW = 3
 _TRIES_TO_SAVE = 2
 """How many iterations in a row look for a design that is cheaper than a perfect one."""
+_REJECTIONS = (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY)
 
 
 class _IterationFailed(Exception):
@@ -50,6 +55,21 @@ class _IterationFailed(Exception):
         self.step = step
         self.name = mask(idea.name) if idea else ""
         self.intent = mask(idea.patch.intent) if idea and idea.patch else ""
+
+
+@contextmanager
+def _trying_a_new_design() -> Iterator[None]:
+    """Raise `NotScored` if the provider rejects a request as such, since a resumed run would send it again.
+
+    The model has answered the starting design, so it is the new one that asks for something it lacks.
+    """
+    try:
+        yield
+    except Fault as fault:
+        chain = causes(fault.__cause__ or fault.__context__ or fault)  # `--redact` leaves only the context.
+        if any(isinstance(cause, FailedRequest) and cause.status in _REJECTIONS for cause in chain):
+            raise NotScored(str(fault)) from fault
+        raise
 
 
 @dataclass(frozen=True)
@@ -171,15 +191,9 @@ class Search:
 
         Without training `cases` it takes validation cases, of which the implementer learns only the error.
         """
-        label = f"{iter_id}, smoke test"
         try:
-            if cases:
-                episodes = await self._run_training(design, cases, label)
-                self.archive.stage(iter_id, {"training.jsonl": training_log(by_case(cases, episodes))})
-            else:
-                _, episodes = await self._run_validation(design, SMOKE_CASES, "smoke", label)
-                tied = self._refused_at_the_start()
-                episodes = [episode for place, episode in enumerate(episodes) if place not in tied]
+            with _trying_a_new_design():
+                episodes = await self._run_smoke_cases(iter_id, cases, design)
         except NotScored as error:
             return str(error)
         if episodes and all(episode.refused for episode in episodes):
@@ -187,9 +201,20 @@ class Search:
         failed = [episode for episode in episodes if episode.error]
         return next((episode.error for episode in failed if not episode.cut_off or failed == episodes), None)
 
+    async def _run_smoke_cases(self, iter_id: str, cases: Sequence[Case], design: Built) -> list[Episode]:
+        label = f"{iter_id}, smoke test"
+        if cases:
+            episodes = await self._run_training(design, cases, label)
+            self.archive.stage(iter_id, {"training.jsonl": training_log(by_case(cases, episodes))})
+            return episodes
+        _, episodes = await self._run_validation(design, SMOKE_CASES, "smoke", label)
+        tied = self.archive.tied_cases()
+        return [episode for place, episode in enumerate(episodes) if place not in tied]
+
     async def _try_out(self, proposal: Proposal, cases: Sequence[Case], design: Built) -> str:
         try:
-            episodes = await self._run_training(design, cases, f"{proposal.iter_id}, smoke test")
+            with _trying_a_new_design():
+                episodes = await self._run_training(design, cases, f"{proposal.iter_id}, smoke test")
         except NotScored as error:
             return mask(str(error))
         return self._training.describe_trial(proposal.parent, cases, episodes)
@@ -200,24 +225,27 @@ class Search:
         entry = _new_entry(design, proposal.generation, proposal.iter_id, idea.name, idea.thought)
         entry.diff_narrative, entry.parent, entry.probe = mask(changes), proposal.parent, not idea.patch
         try:
-            await self._score(design, entry)
+            with _trying_a_new_design():
+                await self._score(design, entry)
         except NotScored as error:
             raise _IterationFailed("evaluation", error, idea) from error
 
     async def _score(self, design: Built, entry: Entry) -> None:
         """Score a design on the validation cases and add it to the archive, however low its score is."""
-        label = f"{entry.iter_id}{' (your design)' * (entry.iter_id == START)}, validation"
+        label = (
+            f"{START} (your design), validation" if entry.iter_id == START else f"{entry.iter_id}, validation"
+        )
         metrics, episodes = await self._run_validation(design, None, "validation", label, fresh=entry.probe)
         if all(episode.error or episode.refused for episode in episodes):
             reason = next((episode.error for episode in episodes if episode.error), episodes[0].feedback)
             raise NotScored(f"No case got an answer. {reason}")
-        entry.fitness, entry.tokens_per_case = (
-            str(metrics.fitness(self.run.config.seed or 0)),
-            metrics.tokens_per_case,
-        )
+        fitness = metrics.fitness(self.run.config.seed or 0)
+        entry.fitness, entry.tokens_per_case = str(fitness), metrics.tokens_per_case
         answered = [episode for episode in episodes if not episode.refused]
         self.archive.commit(entry, design.files, design.patch, metrics, answered)
-        outcome = f"{entry.name} scores {metrics.score:.1%}. {entry.fitness}"
+        outcome = (
+            f"{entry.name} scores {metrics.score:.1%} (95% interval {fitness.low:.1%} to {fitness.high:.1%})."
+        )
         self.run.emit(SearchStep(entry.iter_id, "commit", outcome))
 
     async def _run_validation(
@@ -229,8 +257,7 @@ class Search:
         episodes = await self.evaluator.run(candidate, cases, phase, label=label, fresh=fresh)
         if not self.archive.entries():
             self.evaluator.require_an_accepted_case()
-        # What the starting design was refused is a tie, so no design scores on it.
-        tied = self._refused_at_the_start()
+        tied = self.archive.tied_cases()
         episodes = [
             replace(episode, score=0.0, refused=True) if place in tied else episode
             for place, episode in enumerate(episodes)
@@ -256,15 +283,19 @@ class Search:
             return list(map(self.evaluator.redacted, self.splits.train))
         return [Case(*self.run.redact.data([case.input, plain_answer(case)])) for case in self.splits.train]
 
-    def _refused_at_the_start(self) -> list[int]:
-        return self.archive.metrics(START).refused if self.archive.entries() else []
-
     def _candidate(self, design: Built) -> Candidate:
         return replace(self.base, design=design.agent)
 
     def _skip(self, number: int, parent: Entry, failure: _IterationFailed) -> None:
-        details = {"name": failure.name, "intent": failure.intent, "error": str(failure)}
-        self.archive.add_skip(Skip(generation=number, stage=failure.step, parent=parent.iter_id, **details))
+        skip = Skip(
+            generation=number,
+            stage=failure.step,
+            name=failure.name,
+            intent=failure.intent,
+            error=str(failure),
+            parent=parent.iter_id,
+        )
+        self.archive.add_skip(skip)
         self.run.emit(SearchStep(f"iter_{number}", "skip", f"The {failure.step} failed. {failure}"))
 
     def _skipped(self) -> set[int]:
@@ -283,6 +314,8 @@ class Search:
             self.run.journal.forget()  # A resumed run should try again, and not replay the crash.
             advice = self.kind.advice_if_broken
             raise Fault(f"The starting design cannot be scored. {error} {advice}".strip()) from error
+        if doubt := self.kind.doubt_about_start(self.archive.episodes(START)):
+            self.run.emit(Caution(doubt))
 
     async def _add_references(self) -> None:
         """List the reference designs for the proposer to read, and score them if the user asked for that."""
@@ -341,24 +374,24 @@ class Search:
         return replace(result, next=next_step(result))
 
 
-def open_archive(run: Run, graph_folder: Path, manifest: Manifest) -> tuple[Archive, int]:
+def open_archive(run: Run, agent_folder: Path, manifest: Manifest) -> tuple[Archive, int]:
     """Return the archive that a run works on, and the number of its first iteration.
 
     It is the latest version, or a new one if that version's scores cannot be compared with this run's.
     """
 
     def choose() -> list[int]:
-        latest = next(reversed(versions(graph_folder)), None)
+        latest = next(reversed(versions(agent_folder)), None)
         before = latest.manifest().fingerprint if latest else {}
         changed = [name for name, value in manifest.fingerprint.items() if before.get(name) != value]
         if latest and changed:
             run.emit(Notice(f"Starting a new version, because these have changed: {', '.join(changed)}."))
         if changed or not latest:
-            latest = new_version(graph_folder, manifest)
+            latest = new_version(agent_folder, manifest)
         return [latest.version, latest.next_iteration()]
 
     version, first = run.journal.remember("place", choose)
-    archive = Archive(graph_folder / f"v{version}")
+    archive = Archive(agent_folder / f"v{version}")
     archive.clean_up()
     run.emit(Notice(f"To stop after the current iteration: touch {shlex.quote(str(archive.stop_file))}"))
     return archive, first

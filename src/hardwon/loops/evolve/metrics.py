@@ -55,7 +55,6 @@ class Metrics(BaseModel):
     @classmethod
     def from_episodes(cls, run: str, scorer: str, episodes: Sequence[Episode]) -> "Metrics":
         """Sum up the episodes of one design."""
-
         refused = [place for place, episode in enumerate(episodes) if episode.refused]
         answered = [episode for episode in episodes if not episode.refused] or episodes
 

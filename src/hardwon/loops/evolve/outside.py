@@ -85,13 +85,14 @@ class OutsideEvaluator:
             lines = "".join(f"{json.dumps(row)}\n" for row in rows)
             write_files(folder, {"cases.jsonl": lines, "instructions.txt": config.instructions})
             write_files(folder / "workspace", design.files)
+            file = folder / "metrics.json"
             request = {
                 "instructions_file": str(folder / "instructions.txt"),
                 "graph": str(folder / "workspace" / design.graph_file),
                 "workspace": str(folder / "workspace"),
                 "cases": str(folder / "cases.jsonl"),
                 "split": split,
-                "metrics": str(file := folder / "metrics.json"),
+                "metrics": str(file),
             }
             variables = {**os.environ, **{f"HARDWON_{key.upper()}": value for key, value in request.items()}}
             finished = await run_command(

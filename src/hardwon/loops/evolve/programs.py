@@ -13,7 +13,9 @@ from hardwon.agents.editor.editor import edit
 from hardwon.agents.outside import Worker, metered_work
 from hardwon.agents.sandboxed.agent import RULES, SandboxedAgent
 from hardwon.agents.sandboxed.named import CODE
+from hardwon.agents.sandboxed.withheld import holds_settings
 from hardwon.core.data import Json, as_text, digest
+from hardwon.core.episode import Episode
 from hardwon.core.errors import CaseFault, InputError
 from hardwon.core.masking import mask
 from hardwon.core.text import clip, count
@@ -132,6 +134,19 @@ class Programs:
         files |= {name: original.file(name) for name in named}
         return digest(self.agent.version, {name: fingerprint(file) for name, file in files.items()})
 
+    def doubt_about_start(self, episodes: Sequence[Episode]) -> str | None:
+        """An agent that catches its errors still answers, and a gain over such answers would mean nothing."""
+        steps = [step for episode in episodes for step in episode.steps]
+        if refusal := next((step["refused"] for step in steps if "refused" in step), None):
+            return f"The gateway refused a request of your agent, which may score too low here. {refusal}"
+        if any("calls" in step for step in steps) or all(episode.passed for episode in episodes):
+            return None
+        return (
+            "Your agent called no model. If it should have, it has hidden an error and scores too low here. "
+            "It has to take its model's address from OPENAI_BASE_URL or ANTHROPIC_BASE_URL. "
+            f"{self.advice_if_broken}"
+        )
+
     def references(self) -> Mapping[str, Built]:
         return {}
 
@@ -168,12 +183,10 @@ class Programs:
 
     async def _work_in_a_copy(self, run: Run, assignment: Assignment, begin: Change) -> Json:
         """Return the change to the editable files that the implementer left, for the journal."""
-        project, report, failure, change = self.agent.project, "", None, begin
-        self_contained = self.worker is not None or not project.sandbox.mounts_the_original
+        report, failure, change = "", None, begin
         cases = {_TRAINING_CASES: File(cases_to_read(assignment.training_cases).encode())}
-        with project.copies.fresh(
-            Change({**begin.files, **cases}), purpose="work", self_contained=self_contained
-        ) as copy:
+        files = Change({**begin.files, **cases})
+        with self.agent.project.copy(files, "work", for_the_sandbox=self.worker is None) as copy:
             try:
                 report = as_text((await self._work(run, assignment, copy)).output or "")
             except (AgentFailed, CaseFault) as error:
@@ -206,14 +219,9 @@ class Programs:
             shown = files_that_fit(files, model.profile.characters(_SHOWN_SHARE, _MOST_SHOWN))
         run_command = partial(self.agent.project.sandbox.run, copy=copy, timeout=run.config.timeout)
         can_try = model.profile.supports_tools and assignment.try_out is not None
-        toolbox = TryingToolbox(
-            copy.path,
-            copy.cwd,
-            self._refusal,
-            run_command,
-            self._original.root,
-            try_design=a_few_times(try_design) if can_try else None,
-        )
+        toolbox = TryingToolbox.of(copy, self._refusal, run_command)
+        if can_try:
+            toolbox = replace(toolbox, try_design=a_few_times(try_design))
         reply = await edit(model, toolbox, self._brief(assignment, shown, can_try=can_try))
         return replace(reply, output="\n".join([reply.output, *toolbox.errors]))
 
@@ -235,7 +243,7 @@ class Programs:
             return f"only {', '.join(self.editable.globs)} may change"
         # The copy lacks some of the project's files. A patch that created one again would not apply.
         is_taken = name not in self.start.files.files and os.path.lexists(self._original.root / name)
-        return "it is not yours to change" if is_taken else None
+        return "it is not yours to change" if is_taken or holds_settings(name) else None
 
     def _change_in(self, copy: Copy) -> tuple[Change, list[str]]:
         """Return how a copy's editable files differ from the user's, and the other files that differ."""

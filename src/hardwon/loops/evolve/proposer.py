@@ -301,7 +301,7 @@ def _prompt_variables(
         "keys": LLM_CALL_KEYS,
         "previous": iterations[-1] if iterations else None,
         "only_texts_of": nodes if small else [],
-        "room": profile.characters(0.0125, limits.characters_per_quote),
+        "quote_limit": profile.characters(0.0125, limits.characters_per_quote),
         "tools": profile.supports_tools,
     }
 
@@ -348,14 +348,16 @@ def describe_episode(episode: Episode, characters: int, *, with_steps: bool = Fa
     return ", ".join([*parts, *steps])
 
 
-def _describe_failures(episodes: Sequence[Episode], limits: _PromptLimits, turn: int, room: int) -> list[str]:
-    """Count the failures by kind, and quote some: one of each kind, and then others, which take turns."""
+def _describe_failures(
+    episodes: Sequence[Episode], limits: _PromptLimits, iteration: int, characters: int
+) -> list[str]:
+    """Count the failures by kind, and quote some: one of each kind, and others that vary by iteration."""
     if not episodes:
         return []
     failed = [episode for episode in episodes if not episode.passed]
     examples = list({_failure_kind(episode): episode for episode in reversed(failed)}.values())
     others = [episode for episode in failed if episode not in examples]
-    first = (turn - 1) * limits.failed_cases % (len(others) or 1)
+    first = (iteration - 1) * limits.failed_cases % (len(others) or 1)
     examples = [*examples, *others[first:], *others[:first]][: limits.failed_cases]
     examples += [episode for episode in episodes if episode.passed][: limits.passed_cases]
     lines = [
@@ -364,7 +366,7 @@ def _describe_failures(episodes: Sequence[Episode], limits: _PromptLimits, turn:
     ]
     for place, episode in enumerate(examples):
         text = describe_episode(episode, limits.characters_per_case_field, with_steps=place < limits.traces)
-        if (room := room - len(text)) >= 0 or place == 0:
+        if (characters := characters - len(text)) >= 0 or place == 0:
             lines.append(f"{'Passed' if episode.passed else 'For example'}: {text}")
     return lines
 

@@ -161,7 +161,7 @@ def next_step(result: Evolved) -> str:
         return f"There is no test case, so no gain can be shown. {use[0].upper()}{use[1:]}"
     if result.status == "STUCK":
         return "Three iterations in a row failed; skipped.jsonl says why. Try a stronger --model."
-    if round(result.best.score, 9) == 1:
+    if result.status == "PERFECT" or round(result.best.score, 9) == 1:
         return "Your design passes every validation case, so none can beat it there. Add harder cases."
     return "No design beat yours on validation. Run the same command again to search further."
 
@@ -171,7 +171,8 @@ def _how_to_use(design: ScoredDesign) -> str:
     if design.patch:
         # Below a repository's root, git would pass over the patch's files in silence.
         below = Path.cwd().relative_to(Project.find().root)
-        command = ["git", "apply", *[f"--directory={below}"] * bool(below.parts), design.patch]
+        options = [f"--directory={below}"] if below.parts else []
+        command = ["git", "apply", *options, design.patch]
         return f"read the patch, and apply it with `{shlex.join(command)}`"
     if not design.graph:
         return ""
