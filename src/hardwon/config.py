@@ -291,6 +291,12 @@ class Config:
         "Worked examples hold case text. `none` keeps it out; `only` skips training and validation.",
         default="attach",
     )
+    synthetic = Option[bool | None](
+        None,
+        "Have the teacher write more worked examples like the training cases.",
+        shown_default="for a small student with a strong teacher",
+        flag="--synthetic/--no-synthetic",
+    )
     epochs = Option[int]("N", "Passes over the training cases.", values.whole_number(1), 1)
     batch_size = Option[int](
         "N",
@@ -312,7 +318,7 @@ class Config:
     )
     prompts = Option[str | None](
         "DIR",
-        "Your own generator.jinja, reflector.jinja, curator.jinja or editor.jinja.",
+        "Your own generator.jinja, reflector.jinja, curator.jinja, editor.jinja or synthetic.jinja.",
         values.optional_path,
     )
     commit = Option[bool](None, "Leave even a better draft waiting.", default=True, flag="--no-commit")
@@ -464,7 +470,7 @@ COMMANDS = {
     command: tuple(f"{names} {_RUN}".split())
     for command, names in {
         "learn": f"teacher from_ validate instructions agent {_SANDBOX} {_CASES} strategies test_share "
-        "online in_order examples epochs repeats batch_size recall reflector prompts commit",
+        "online in_order examples synthetic epochs repeats batch_size recall reflector prompts commit",
         "eval": f"instructions agent {_SANDBOX} {_CASES} split test_share lessons snapshot",
         "compare": f"vs margin repeats instructions agent {_SANDBOX} {_CASES} split test_share lessons "
         "snapshot",

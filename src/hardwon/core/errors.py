@@ -46,6 +46,10 @@ class BudgetExhausted(HardwonError):
     exit_code = 4
 
 
+class ReserveReached(BudgetExhausted):
+    """All that is left of a limit is kept for a later part of the run."""
+
+
 class UnusableReply(HardwonError):
     """A model answered, but the reply was cut off or had the wrong shape on every attempt."""
 

@@ -12,13 +12,14 @@ from hardwon.agents.agent import Agent
 from hardwon.agents.graph.agent import GraphAgent
 from hardwon.agents.sandboxed.agent import SandboxedAgent
 from hardwon.cases.case import Case
-from hardwon.core.data import Json, digest
+from hardwon.core.data import Json, as_text, digest
 from hardwon.core.episode import Episode
 from hardwon.core.errors import CaseFault, Fault, HardwonError, PromptTooLong, ScorerFailed
-from hardwon.core.images import IMAGE_TOKENS, images_in
+from hardwon.core.images import IMAGE_TOKENS, images_in, without_images
 from hardwon.core.masking import mask
 from hardwon.core.templates import filled
 from hardwon.core.text import estimate_tokens
+from hardwon.core.usage import Usage
 from hardwon.evaluation.candidate import Candidate
 from hardwon.evaluation.case_log import CaseLog, ScoredAnswer
 from hardwon.evaluation.coding.scorer import CheckScorer
@@ -95,6 +96,10 @@ class Evaluator:
         self._has_answered = False
         self.has_met_a_filter = False
         """Whether a case has been refused for another reason than its length."""
+        self.answers = 0
+        """How many answers the agent has given."""
+        self.text_answered = 0
+        """The sum of `text_tokens` over those answers."""
         self._asked: set[str] = set()
         self._got_through: set[str] = set()
         self._refused: set[str] = set()
@@ -131,6 +136,16 @@ class Evaluator:
         given = [attempt.guidance for attempt in self._attempts(candidate, sample)]
         instructions = estimate_tokens(candidate.instructions((candidate.design or self.agent).instructions))
         return instructions + round(fmean(list(map(_tokens_of, given)) or [0]))
+
+    def text_tokens(self, candidate: Candidate, cases: Sequence[Case]) -> float:
+        """Estimate the mean size of all that the agent is given for a case, its input included."""
+        return fmean(map(_text_tokens, self._attempts(candidate, cases)))
+
+    @property
+    def spent(self) -> Usage:
+        """What the agent and the scorer have used so far."""
+        roles = {self.agent.role, *self.agent.roles, *self.scorer.roles}
+        return Usage.of_roles({role: used for role, used in self._run.usage.by_role.items() if role in roles})
 
     async def compare(
         self,
@@ -265,6 +280,8 @@ class Evaluator:
                 try:
                     with journal.within([design.version, phase]) if design else contextlib.nullcontext():
                         self._outcomes[attempt.slot] = await self._outcome(attempt, reuse=reuse)
+                    self.answers += 1
+                    self.text_answered += _text_tokens(attempt)
                 except CaseFault as fault:
                     self._outcomes[attempt.slot] = self._refusal(attempt.case, fault)
                 except HardwonError as error:
@@ -402,6 +419,11 @@ async def open_evaluator(run: Run, agent: Agent, scorer: Scorer) -> AsyncIterato
 def _tokens_of(guidance: Guidance) -> int:
     images = list(images_in([example.input for example in guidance.examples]))
     return estimate_tokens(str(guidance)) + IMAGE_TOKENS * len(images)
+
+
+def _text_tokens(attempt: _Attempt) -> int:
+    text = f"{attempt.guidance.instructions or ''}\n{as_text(without_images(attempt.case.input))}"
+    return estimate_tokens(text) + _tokens_of(attempt.guidance)
 
 
 def _design_key(candidate: Candidate) -> str | None:

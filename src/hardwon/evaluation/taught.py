@@ -31,7 +31,7 @@ def learned_from(
     examples = (
         Case(lesson.example.input, lesson.example.output)
         for lesson in playbook.lessons(retired=True)
-        if lesson.example and lesson.provenance.get("run") != run
+        if lesson.example and lesson.provenance.get("run") != run and not lesson.provenance.get("synthetic")
     )
     teachers = [*teaching, *examples, *(Case(*scored) for scored in history.scored_in_training())]
     copies: set[str] = set()

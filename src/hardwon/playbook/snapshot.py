@@ -19,7 +19,7 @@ FORMAT = 2
 """The newest format. A snapshot that needs nothing of it stays at format 1, which every release loads."""
 MARK = "hardwon_snapshot"
 
-_SHIPPED_ORIGIN = ("source", "run", "when", "cases", "counts")
+_SHIPPED_ORIGIN = ("source", "run", "when", "cases", "counts", "synthetic")
 """The rest of a provenance names transcripts and models. `cases` holds only hashes."""
 
 

@@ -58,6 +58,7 @@ LEARNING_ROLES = (*ROLES, "editor")
 """The roles of those strategies."""
 
 _PACKAGE = "hardwon.loops.learn"
+_PROMPTS = (*LEARNING_ROLES, "synthetic")
 _METHOD = ("online", "examples", "epochs", "batch_size", "recall", "reflector", "prompts")
 _FROM_NOTHING = (
     "No --instructions were given, so the Editor starts from an empty text. Your agent gets the result as "
@@ -80,6 +81,7 @@ def learn(
     online: bool = Config.online.default,
     in_order: bool = Config.in_order.default,
     examples: Literal["attach", "only", "none"] = Config.examples.default,
+    synthetic: bool | None = None,
     epochs: int = Config.epochs.default,
     repeats: int = Config.repeats.default,
     batch_size: int = Config.batch_size.default,
@@ -109,13 +111,16 @@ def learn(
         online: Use no splits, and score each case with and without the lessons before it teaches.
         in_order: With `online`, your word that the cases' order is time. Otherwise sorted cases are shuffled.
         examples: `none` keeps case text out of the playbook, and `only` skips training and validation.
+        synthetic: Whether the teacher writes more worked examples like the training cases. By default it
+            does if it is a strong model and the student is not.
         epochs: How many passes to make over the training cases.
         repeats: How often to answer each test case on each side. The scores are averaged.
         batch_size: How many failures the strategies learn from at once. With a `teacher`, 32 by default.
         commit: With False, even a better candidate waits for `Playbook.accept_draft`.
         recall: Which lessons an input gets. By default, as the playbook does now.
         reflector: With False, proposals go straight to the Curator.
-        prompts: A folder with your own generator.jinja, reflector.jinja, curator.jinja or editor.jinja.
+        prompts: A folder with your own generator.jinja, reflector.jinja, curator.jinja, editor.jinja or
+            synthetic.jinja.
     """
     return run_to_end(run_learn(Config.from_keywords("learn", locals())))
 
@@ -131,13 +136,18 @@ async def run_learn(config: Config, *, after: str | None = None, with_model: boo
     strategies, prompts = choose_strategies(config, agent), _own_prompts(config)
     trains = any(strategy.needs_episodes for strategy in strategies)
     has_answers = any(plain_answer(case) is not None for case in cases)
-    if not trains and not has_answers:
-        raise InputError("--examples only needs cases with expected answers.")
+    if not has_answers and (config.synthetic or not trains):
+        option = "--synthetic" if config.synthetic else "--examples only"
+        raise InputError(f"{option} needs cases with expected answers.")
+    if config.synthetic and all(strategy.name != "examples" for strategy in strategies):
+        raise InputError("--synthetic adds to the strategy `examples`, so name that in --strategies too.")
     scorer = choose_scorer(config, playbook, cases)
     taught = learned_from(config, playbook, cases)
     trend = sorted_by(config, cases)
-    splits = choose_splits(config, shuffled(cases, config) if trend else cases, taught, trains=trains)
+    ordered = shuffled(cases, config) if trend else cases
+    splits = choose_splits(config, ordered, taught, trains=trains or bool(config.synthetic))
     roles = dict.fromkeys(role for strategy in strategies for role in strategy.roles)
+    roles |= {"generator": None} if config.synthetic else {}
     plan = plan_evaluation(config, agent, scorer, cases, roles, idle=LEARNING_ROLES)
     plan = with_reading(plan, config, cases, scorer, splits)
     use = next_use(config, playbook, splits.test)
@@ -253,6 +263,10 @@ def require_sound_method(config: Config) -> None:
         "--examples only has no training, so it takes neither --online nor --epochs.": only
         and (config.online or more_epochs),
         "--examples only is a choice of strategy, so it takes no --strategies.": only and config.strategies,
+        "--synthetic examples have to compete on validation cases, so they do not go with --online or "
+        "--examples only. To write nothing else, give --strategies examples.": config.synthetic
+        and (only or config.online),
+        "--examples none leaves --synthetic nothing to make.": config.synthetic and config.examples == "none",
         "--strategies needs at least one strategy.": config.strategies == (),
         "--examples none leaves the strategy `examples` nothing to make.": config.examples == "none"
         and config.strategies == ("examples",),
@@ -261,6 +275,7 @@ def require_sound_method(config: Config) -> None:
         "--online and --epochs run an agent on training cases, and --from has none.": config.online
         or more_epochs,
         "--examples only takes its examples from CASES, and --from has none.": only,
+        "--synthetic examples are modelled on CASES, and --from has none.": config.synthetic,
         "--strategies compete on validation cases, and --from has none.": config.strategies,
         "--recall changes what is tested, so with --from it needs --validate.": config.recall
         and config.validate is None,
@@ -293,7 +308,7 @@ def _has_instructions(agent: Agent) -> bool:
 
 
 def _own_prompts(config: Config) -> dict[str, PromptFile]:
-    return replacements_in(Path(config.prompts), _PACKAGE, LEARNING_ROLES) if config.prompts else {}
+    return replacements_in(Path(config.prompts), _PACKAGE, _PROMPTS) if config.prompts else {}
 
 
 def with_method(
@@ -312,6 +327,8 @@ def with_method(
     }
     if config.strategies:  # Only then, so that a run from before this option still resumes.
         inputs["--strategies"] = [[strategy.name, code_identity(type(strategy))] for strategy in strategies]
+    if config.synthetic is not None:
+        inputs["--synthetic"] = stored["method"]["synthetic"] = config.synthetic
     return plan.extended(inputs=inputs, options=stored)
 
 
@@ -320,7 +337,7 @@ def _stored_options(
 ) -> dict[str, Json]:
     """Return the options to store with the run. `runs export` shows the method."""
     with replacing(prompts):
-        hashes = {role: load_prompt(_PACKAGE, role).hash for role in LEARNING_ROLES}
+        hashes = {role: load_prompt(_PACKAGE, role).hash for role in _PROMPTS}
     method = {name: getattr(config, name) for name in _METHOD} | {
         "batch_size": batch_size(config),
         "seed": seed,

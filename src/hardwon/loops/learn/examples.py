@@ -1,5 +1,6 @@
 """The strategy that costs no call: cases with their right answers, as worked examples."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from hardwon.agents.agent import Agent
@@ -13,8 +14,10 @@ from hardwon.core.lesson import FOLLOW_EXAMPLE, Recall
 from hardwon.core.text import estimate_tokens
 from hardwon.evaluation.candidate import Candidate
 from hardwon.loops.learn.strategy import Batch, Strategy, Training
-from hardwon.playbook import Delta, Guidance, Lesson, RecallSettings
+from hardwon.playbook import Delta, Example, Guidance, Lesson, RecallSettings
 
+WITH_SYNTHETIC = "examples (synthetic)"
+"""The name of the candidate once it holds examples that the teacher wrote."""
 _MOST_CASES = 500
 """So many training cases become worked examples, passed or failed. Of the rest, only the failures do."""
 _GENERAL_TOKENS = RecallSettings.tokens * 9 // 20
@@ -34,11 +37,14 @@ class WorkedExamples(Strategy):
         self._keys: set[str] = set()
 
     def variants(self, candidate: Candidate, training: Training) -> list[Candidate]:
-        """Where the answers are labels, two other ways of choosing an input's examples compete too."""
+        """Return the real examples alone, if there are synthetic ones.
+
+        Otherwise, where the answers are labels, two other ways of choosing an input's examples compete.
+        """
         lessons = [delta.after for delta in candidate.draft.deltas.values() if delta.after.example]
-        labels = {_kind(lesson.example.output) for lesson in lessons if lesson.example}
-        plain = all(isinstance(lesson.example.output, str | int) for lesson in lessons if lesson.example)
-        if not plain or not 2 <= len(labels) <= len(lessons) / 2:
+        if synthetic := [lesson.id for lesson in lessons if is_synthetic(lesson)]:
+            return [replace(candidate.without(*synthetic), name=self.name)]
+        if not labels_of([lesson.example for lesson in lessons if lesson.example]):
             return []
         return [
             replace(candidate, name=f"examples ({way})").apply(
@@ -59,6 +65,8 @@ class WorkedExamples(Strategy):
         if not self._took_the_cases:  # From here on it never reads its draft, which may grow large.
             self._general = [lesson for lesson in candidate.recall("").general if lesson.always]
             self._keys = {lesson.key for lesson in candidate.draft.lessons()}
+            if any(is_synthetic(delta.after) for delta in candidate.draft.deltas.values()):
+                candidate = replace(candidate, name=WITH_SYNTHETIC)  # An earlier run left them waiting.
         sources: list[Case | Episode] = [*self._training_cases(batch, training), *batch.failures]
         # An example ends in the final answer, so it belongs to the last stage, which an episode shows.
         episodes = batch.failures
@@ -85,6 +93,18 @@ class WorkedExamples(Strategy):
         cases = cases[:_MOST_CASES] if any(other.needs_episodes for other in training.strategies) else cases
         training.note_use("learning", cases)
         return [training.evaluator.redacted(case) for case in cases]
+
+
+def is_synthetic(lesson: Lesson) -> bool:
+    """Return whether the teacher wrote a lesson's example, so that it is no real case."""
+    return bool(lesson.provenance.get("synthetic"))
+
+
+def labels_of(examples: Sequence[Example]) -> set[str]:
+    """Return the normalised answers if they are labels, which repeat, and otherwise nothing."""
+    answers = {_kind(example.output) for example in examples}
+    plain = all(isinstance(example.output, str | int) for example in examples)
+    return answers if plain and 2 <= len(answers) <= len(examples) / 2 else set()
 
 
 def _may_have_stages(agent: Agent) -> bool:

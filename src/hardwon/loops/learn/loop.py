@@ -10,9 +10,10 @@ from hardwon.evaluation.comparison import Comparison, Pair
 from hardwon.loops.learn.commit import Outcome
 from hardwon.loops.learn.credit import net_harmful, with_counts
 from hardwon.loops.learn.refused import screened, withdraw_bystanders
+from hardwon.loops.learn.reserve import Reserve
 from hardwon.loops.learn.search import Search, batch_size, windows
 from hardwon.loops.learn.selection import Selection
-from hardwon.loops.learn.strategy import Training
+from hardwon.loops.learn.strategy import Batch, Training
 
 _NOTHING_LEARNED = ", so nothing was learned"
 
@@ -21,8 +22,7 @@ async def search_and_test(training: Training, splits: Splits) -> Outcome:
     """Train each strategy, choose the best candidate on validation, and test it once."""
     search, selection = Search(training), Selection(training)
     try:
-        await search.train(selection, splits.validation)
-        best = await selection.choose(search.entrants(), splits.validation if search.runs_the_agent else ())
+        best = await _best_candidate(training, search, selection, splits)
         training.evaluator.require_a_working_agent(_NOTHING_LEARNED)
         comparison = await test(training, best, splits.test)
         best, comparison = await _without_refused_examples(training, best, comparison)
@@ -31,6 +31,22 @@ async def search_and_test(training: Training, splits: Splits) -> Outcome:
         return Outcome(selection.leader or search.candidates[0], stopped=error)
     standings = selection.standings(best, splits.validation or splits.train)
     return Outcome(with_counts(best, comparison), comparison, standings=standings)
+
+
+async def _best_candidate(
+    training: Training, search: Search, selection: Selection, splits: Splits
+) -> Candidate:
+    """Train and validate as far as the budget allows beside the test, and return the candidate that leads."""
+    reserve = Reserve(training, search, splits)
+    with reserve.kept("training"):
+        await search.train(selection, splits)
+    if reserve.reached:
+        await search.learn(Batch([], []))  # The worked examples need no training.
+        if not search.entrants():
+            raise reserve.reached
+    with reserve.kept("validation"):
+        return await selection.choose(search.entrants(), splits.validation if search.validates else ())
+    return selection.best_so_far() or search.combined()
 
 
 async def learn_online(training: Training, splits: Splits) -> Outcome:

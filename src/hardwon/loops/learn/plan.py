@@ -21,7 +21,8 @@ from hardwon.core.gate import fewest_cases, likely_gain, smallest_gain, stricter
 from hardwon.core.text import count, estimate_tokens
 from hardwon.loops.learn.search import batch_size, windows
 from hardwon.loops.learn.selection import FINALISTS, FIRST_ROUND
-from hardwon.loops.learn.strategy import Strategy, shuffled
+from hardwon.loops.learn.strategy import LEARNED_TOKENS, Strategy, shuffled
+from hardwon.loops.learn.synthetic import MOST_CALLS
 from hardwon.models.estimate import Demand
 from hardwon.run import RunPlan, limits_of
 
@@ -31,8 +32,6 @@ _ANSWERS_IN_TRIALS = 3
 _VARIANTS = 2
 _ROLES_PROMPT = 1500
 """About how many tokens a learning role reads beside its batch."""
-_LEARNED_TOKENS = 400
-"""About how many tokens of lessons and examples the agent's prompt holds, on average over a run."""
 _SHUFFLED = (
     "Neighbouring cases have similar {}, so they are shuffled. If their order is time, add --in-order."
 )
@@ -92,7 +91,8 @@ def plan_learning(
         name for strategy in strategies for name in strategy.roles if name != "reflector" or config.reflector
     ]
     calls = {phase: number * calls_per_case for phase, number in answers.items()}
-    calls["training"] += config.epochs * batches * len(roles)
+    roles = roles * (config.epochs * batches) + ["generator"] * (MOST_CALLS if config.synthetic else 0)
+    calls["training"] += len(roles)
     runs = sum(answers.values())
     independent = len(related_groups(splits.test))
     smallest, likely = (
@@ -100,7 +100,7 @@ def plan_learning(
         likely_gain(independent, stricter_by(use)),
     )
     phases = ", ".join(f"{number:,} {phase}" for phase, number in calls.items())
-    plan = plan_roles(plan, config, splits.train, roles * (config.epochs * batches), role)
+    plan = plan_roles(plan, config, splits.train, roles, role)
     return plan.extended(
         f"Cases: {', '.join(f'{size:,} {name}' for name, size in splits.sizes.items())}.",
         *splits.notes,
@@ -126,7 +126,7 @@ def plan_roles(
     texts = [as_text([case.input, case.expected]) for case in cases[: batch_size(config)]]
     prompt = _ROLES_PROMPT + 2 * sum(map(estimate_tokens, texts))
     learning = [role for role in plan.roles.specs if role not in plan.demands]
-    plan = plan.with_lessons(plan.demands.keys() & {learner}, _LEARNED_TOKENS)
+    plan = plan.with_lessons(plan.demands.keys() & {learner}, LEARNED_TOKENS)
     return plan.extended(demands={role: Demand(prompt, calls=calls.count(role)) for role in learning})
 
 
@@ -134,7 +134,12 @@ def _answers(config: Config, strategies: Sequence[Strategy], splits: Splits, pla
     """Return about how often the agent runs in each phase."""
     test = len(splits.test) * (2 * config.repeats - config.online)
     if not any(strategy.needs_episodes for strategy in strategies):
-        return {"training": 0, "validation": 0, "test": test}
+        # The current playbook, the real examples, and those with the synthetic ones.
+        return {
+            "training": 0,
+            "validation": 3 * len(splits.validation) * bool(config.synthetic),
+            "test": test,
+        }
     generator = plan.roles.specs.get("generator")
     trials = _ANSWERS_IN_TRIALS if generator and generator.profile.strong else 0
     parts = sum(strategy.needs_episodes or config.examples != "none" for strategy in strategies)

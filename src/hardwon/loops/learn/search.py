@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from hardwon.cases.case import Case
+from hardwon.cases.splits import Splits
 from hardwon.config import TEACHERS_BATCH, Config
 from hardwon.core.episode import Episode
 from hardwon.core.errors import CaseFault, PromptTooLong, UnusableReply
@@ -15,6 +16,7 @@ from hardwon.loops.learn.guards import HARMFUL
 from hardwon.loops.learn.refused import accepted, find_in_batch, without_refused
 from hardwon.loops.learn.selection import RECENT, Selection, combine
 from hardwon.loops.learn.strategy import Batch, Training, started_by_0_1
+from hardwon.loops.learn.synthetic import with_synthetic
 from hardwon.models.roles import teacher_of
 from hardwon.playbook import Delta
 
@@ -51,15 +53,25 @@ class Search:
         """Whether any strategy needs the agent to answer the training cases."""
         return bool(self._learners)
 
-    async def train(self, selection: Selection, validation: Sequence[Case]) -> None:
+    @property
+    def validates(self) -> bool:
+        """Whether a model has a part in any candidate, so that they have to compete."""
+        return self.runs_the_agent or _writes_examples(self._training)
+
+    async def train(self, selection: Selection, splits: Splits) -> None:
         """Answer the training cases a window at a time, with all that has been learned from the others."""
-        training, config = self._training, self._training.run.config
-        if not self.runs_the_agent or self._has_a_weak_teacher(validation):
+        training, config, validation = self._training, self._training.run.config, splits.validation
+        examples_first = self._examples_go_first(validation)
+        if examples_first or not self.runs_the_agent or _writes_examples(training):
             await self.learn(Batch([], []))
-            if not self.runs_the_agent or await selection.is_proven(
-                self.candidates[self._free[0]], validation
-            ):
-                return
+        for place in self._free if _writes_examples(training) else ():
+            if training.strategies[place].name == "examples":
+                held_out = [*validation, *splits.test]
+                self.candidates[place] = await with_synthetic(training, self.candidates[place], held_out)
+        if not self.runs_the_agent:
+            return
+        if examples_first and await selection.is_proven(self.candidates[self._free[0]], validation):
+            return
         epochs = (training.shuffled(training.cases, epoch) for epoch in range(config.epochs))
         parts = [window for cases in epochs for window in windows(cases, batch_size(config))]
         scores: list[float] = []
@@ -196,13 +208,11 @@ class Search:
         shown = list(map(self._training.as_shown, failures))
         return how_many_fit(shown, self._training.room("generator").failures)
 
-    def _has_a_weak_teacher(self, validation: Sequence[Case]) -> bool:
-        """Such a teacher's lessons seldom beat worked examples, so by default the examples go first."""
-        run = self._training.run
-        if not self._free or "generator" not in run.models or run.models["generator"].profile.strong:
-            return False
-        by_default = not run.config.strategies and run.config.epochs == 1 and not started_by_0_1(run.config)
-        return by_default and self._training.with_examples and len(validation) >= RECENT
+    def _examples_go_first(self, validation: Sequence[Case]) -> bool:
+        """Written lessons seldom beat worked examples if a weak model has to write or follow them."""
+        training = self._training
+        has_a_weak_model = training.is_weak("generator") or training.is_weak("agent")
+        return bool(self._free) and has_a_weak_model and _by_default(training) and len(validation) >= RECENT
 
     def _free_rival(self, recent: Sequence[float], validation: Sequence[Case]) -> Candidate | None:
         """Return a candidate that needs no more training, if it is time to ask whether it is far ahead."""
@@ -212,6 +222,19 @@ class Search:
             return None
         free = (self.candidates[place] for place in self._free)
         return next((candidate for candidate in free if candidate.changed and validation), None)
+
+
+def _by_default(training: Training) -> bool:
+    """Return whether the run has worked examples, and the user has not said how else it should learn."""
+    config = training.run.config
+    return training.with_examples and not (config.strategies or config.epochs > 1 or started_by_0_1(config))
+
+
+def _writes_examples(training: Training) -> bool:
+    if (stated := training.run.config.synthetic) is not None:
+        return stated
+    has_a_strong_teacher = "generator" in training.run.models and not training.is_weak("generator")
+    return has_a_strong_teacher and training.is_weak("agent") and _by_default(training)
 
 
 def has_teacher(config: Config) -> bool:

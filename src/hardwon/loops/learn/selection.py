@@ -35,6 +35,15 @@ _EQUAL = 0.25
 _CLEAR = 1.5
 """The lead that ends a contest, in standard errors."""
 
+_WEAK_TEACHER = (
+    "The worked examples help, and this teacher is too small to beat them, so it writes no lessons. Give a "
+    "large one with --teacher, or insist with --strategies lessons,examples."
+)
+_WEAK_STUDENT = (
+    "The worked examples help, and a model this small follows them better than rules, so no lessons are "
+    "written. To try those too, give --strategies lessons,examples,instructions."
+)
+
 
 @dataclass(frozen=True)
 class _Entry:
@@ -56,6 +65,7 @@ class Selection:
         self._dropped: list[str] = []
         self._early: Comparison | None = None
         self._entries: dict[str, _Entry] = {}
+        self._has_had_a_round = False
         self.leader: Candidate | None = None
         """The candidate that is ahead so far, for a run whose budget ends before its test does."""
 
@@ -86,7 +96,8 @@ class Selection:
                 self.leader = training.current
                 return self.leader
             best = _best(entries)
-            self.leader = best.candidate
+            self._has_had_a_round = True
+            self.leader = best.candidate if sum(best.result.gains) >= 0 else training.current
             self._tell(entries)
             close = [
                 entry
@@ -126,16 +137,24 @@ class Selection:
         return scores
 
     async def is_proven(self, candidate: Candidate, cases: Sequence[Case]) -> bool:
-        """Return whether a candidate already shows a gain on the first validation cases."""
-        if proven := candidate.changed and (await self._early_result(candidate, cases)).verdict == "better":
+        """Return whether the worked examples already gain clearly on the first validation cases."""
+        gains = (await self._early_result(candidate, cases)).gains if candidate.changed else []
+        if proven := _clearly_negative([-gain for gain in gains]):
             self.leader = candidate
-            self._training.run.emit(
-                Notice(
-                    "The worked examples help, and this teacher is too small to beat them, so it writes no "
-                    "lessons. Give a large one with --teacher, or insist with --strategies lessons,examples."
-                )
-            )
+            weak_teacher = self._training.is_weak("generator")
+            self._training.run.emit(Notice(_WEAK_TEACHER if weak_teacher else _WEAK_STUDENT))
         return proven
+
+    def best_so_far(self) -> Candidate | None:
+        """Return the candidate that was ahead when the contest was cut short, if any had been scored."""
+        if self._has_had_a_round or not self._entries:
+            return self.leader
+        best = _best(list(self._entries.values()))
+        return (
+            with_counts(best.candidate, best.result)
+            if sum(best.result.gains) >= 0
+            else self._training.current
+        )
 
     async def leads(self, rival: Candidate, cases: Sequence[Case], *, recent_scores: Sequence[float]) -> bool:
         """Return whether a rival clearly beats the recent training scores, and has gained twice as much."""

@@ -28,6 +28,8 @@ from hardwon.runs.events import Notice, StepSkipped
 
 _MOST_SUSPECTS = 3
 LARGEST_EXAMPLE = RecallSettings.tokens * 3 // 4
+LEARNED_TOKENS = 400
+"""About how many tokens of lessons and examples the agent's prompt holds, on average over a run."""
 _PASSES_KEPT, _FAILURES_KEPT = 200, 40
 _MOST_CUES, _LONGEST_CUE = 5, 200
 
@@ -169,6 +171,10 @@ class Training:
     def tries_lessons(self) -> bool:
         """Whether lessons are tried on training cases. A weak teacher could not use the results."""
         return not self.from_records and self.run.models["generator"].profile.strong
+
+    def is_weak(self, role: str) -> bool:
+        """Return whether a model plays this role, and is known not to be a strong one."""
+        return role in self.run.models and not self.run.models[role].profile.strong
 
     def room(self, role: str) -> Room:
         """Return how much evidence a role's prompt holds."""

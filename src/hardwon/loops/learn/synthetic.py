@@ -1,0 +1,156 @@
+"""Synthetic examples: the teacher writes more cases like the training cases, with their answers.
+
+A small model copies a near example far better than it follows a rule, and a few dozen cases leave most inputs
+without a near one. The teacher can be wrong, so the real examples alone compete with them on validation.
+"""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from pydantic import BaseModel
+
+from hardwon.cases.case import Case
+from hardwon.core.data import Json, as_text, normalise
+from hardwon.core.errors import CaseFault, UnusableReply
+from hardwon.core.images import images_in
+from hardwon.core.text import count, estimate_tokens
+from hardwon.evaluation.candidate import Candidate
+from hardwon.loops.learn.background import background_for
+from hardwon.loops.learn.examples import WITH_SYNTHETIC, is_synthetic, labels_of
+from hardwon.loops.learn.roles import Number
+from hardwon.loops.learn.strategy import Training
+from hardwon.models.prompts import load_prompt
+from hardwon.playbook import Delta, Example, Lesson
+from hardwon.runs.events import Notice
+
+MOST_EXAMPLES = 240
+MOST_CALLS = 6
+_MOST_FOR_A_CASE = 4
+_TOKENS_AROUND_ONE = 15
+"""What the JSON of a reply takes for each example, beside its input and its answer."""
+_SHARE_OF_A_REPLY = 0.6
+"""The rest of the teacher's reply limit is left for its reasoning, and for examples that run long."""
+
+
+# These have no docstrings, because a docstring would be sent to the model as part of the schema.
+class NewCase(BaseModel):
+    case: Number
+    input: str
+    answer: str
+
+
+class NewCases(BaseModel):
+    cases: list[NewCase]
+
+
+async def with_synthetic(training: Training, examples: Candidate, held_out: Sequence[Case]) -> Candidate:
+    """Return the candidate of worked examples with the teacher's own added.
+
+    The teacher never sees the `held_out` cases, but it may know a public data set by heart. An example with
+    the input of one of them is therefore left out.
+    """
+    known = [lesson for lesson in examples.draft.lessons() if lesson.example_only]
+    shown, seeds = _real_cases(training, known)
+    each = max(1, min(_MOST_FOR_A_CASE, MOST_EXAMPLES // max(1, len(seeds))))
+    taken = {case.key for case in [*held_out, *training.cases]}
+    taken |= {Case(example.input).key for example in _examples_of(known)}
+    labels, new = labels_of(_examples_of(shown)), []
+    for numbers in list(_parts(training, shown, seeds, each))[:MOST_CALLS]:
+        written = await _write(training, shown, numbers, each, labels)
+        for item in [item for item in written if item.case in numbers][: each * len(numbers)]:
+            seed = shown[item.case - 1]
+            case = _as_case(item, *_examples_of([seed]))
+            if case is None or case.key in taken or (labels and normalise(case.expected) not in labels):
+                continue
+            taken.add(case.key)
+            lesson = _as_lesson(training, case, seed)
+            if lesson.example and training.guards.allows(Delta(None, lesson), examples.draft):
+                new.append(Delta(None, lesson))
+    if not new:
+        return examples
+    training.run.emit(Notice(f"The teacher wrote {count(len(new), 'synthetic example')}."))
+    return replace(examples.apply(new), name=WITH_SYNTHETIC)
+
+
+def _real_cases(training: Training, known: Sequence[Lesson]) -> tuple[list[Lesson], list[int]]:
+    """Return the real examples that the teacher can read, and the numbers of those to write more for."""
+    room, shown = training.room("generator").failures, []
+    for lesson in known:
+        [example] = _examples_of([lesson])
+        usable = isinstance(example.input, str | dict) and not any(images_in(example.input))
+        if usable and not is_synthetic(lesson) and (room := room - len(_text(example))) >= 0:
+            shown.append(lesson)
+    done = {lesson.provenance.get("case") for lesson in known if is_synthetic(lesson)}
+    seeds = [number for number, lesson in enumerate(shown, 1) if lesson.provenance.get("case") not in done]
+    return shown, seeds[:MOST_EXAMPLES]
+
+
+def _parts(
+    training: Training, shown: Sequence[Lesson], seeds: Sequence[int], each: int
+) -> Iterator[list[int]]:
+    """Share the cases' numbers out among calls, so that each reply fits the teacher's limit."""
+    room = _SHARE_OF_A_REPLY * training.run.models["generator"].profile.reply_tokens
+    part, used = list[int](), 0
+    for number in seeds:
+        size = each * (estimate_tokens(_text(*_examples_of([shown[number - 1]]))) + _TOKENS_AROUND_ONE)
+        if part and used + size > room:
+            yield part
+            part, used = [], 0
+        part.append(number)
+        used += size
+    if part:
+        yield part
+
+
+async def _write(
+    training: Training, shown: Sequence[Lesson], numbers: Sequence[int], each: int, labels: set[str]
+) -> list[NewCase]:
+    prompt = load_prompt(__package__, "synthetic").render(
+        instructions=training.instructions,
+        room=training.room("generator"),
+        scorer=training.run.setup.get("score") or "",
+        background=background_for(training, "generator", []),
+        examples=_examples_of(shown),
+        has_labels=bool(labels),
+        numbers=numbers,
+        each=each,
+    )
+    try:
+        return (await training.run.models["generator"].typed(prompt, NewCases)).cases
+    except (CaseFault, UnusableReply) as error:
+        training.skip(str(error))
+        return []
+
+
+def _as_case(item: NewCase, model: Example) -> Case | None:
+    """Return what the teacher wrote as a case, unless it lacks the form of its model."""
+    input, answer = _like(model.input, item.input), _like(model.output, item.answer)
+    if not input or answer is None or (isinstance(input, dict) and input.keys() != dict(model.input).keys()):
+        return None
+    return Case(input, answer)
+
+
+def _like(model: Json, text: str) -> Json:
+    if isinstance(model, str):
+        return text.strip() or None
+    try:
+        value = json.loads(text)
+    except ValueError:
+        return None
+    return value if type(value) is type(model) or {type(value), type(model)} == {int, float} else None
+
+
+def _as_lesson(training: Training, case: Case, seed: Lesson) -> Lesson:
+    redacted = Case(*training.run.redact.data([case.input, case.expected]))
+    lesson = training.new_lesson(seed.tactic, seed.section, False, redacted)
+    origin = {"case": seed.provenance.get("case"), "synthetic": True}
+    return replace(lesson, stage=seed.stage, provenance={**lesson.provenance, **origin})
+
+
+def _examples_of(lessons: Sequence[Lesson]) -> list[Example]:
+    return [lesson.example for lesson in lessons if lesson.example]
+
+
+def _text(example: Example) -> str:
+    return as_text([example.input, example.output])
