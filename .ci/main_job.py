@@ -2,13 +2,16 @@
 
 import csv
 import json
+import os
 import re
 import shlex
 import subprocess
 import sys
 from pathlib import Path
 
+HARDWON = Path(sys.executable).with_name("hardwon")
 CASES = Path("expenses/cases.csv")
+LIMITS = {"answering": 32, "teaching": 192}
 
 
 def scripted_reply(prompt):
@@ -20,12 +23,12 @@ def scripted_reply(prompt):
 
 
 def hardwon(*arguments):
-    command = [Path(sys.executable).with_name("hardwon"), *arguments, "--json"]
+    command = [HARDWON, *arguments, "--json"]
     return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
 
 
 def fewer_cases():
-    """The small model rambles, and the whole test split would take it minutes."""
+    """The small model is slow, and six test cases show that the test runs."""
     rows = list(csv.DictReader(CASES.open(encoding="utf-8")))
     left_out = [row for row in rows if row["split"] == "test"][6:]
     path = CASES.with_name("fewer.csv")
@@ -36,12 +39,22 @@ def fewer_cases():
     return path
 
 
+def with_short_replies(model):
+    """Return the flags for a small model, which would go on to its limit of 1,024 tokens in many replies."""
+    tables = [f'[models.{name}]\nmodel = "{model}"\nmax_tokens = {limit}\n' for name, limit in LIMITS.items()]
+    Path("hardwon.toml").write_text("".join(tables))
+    os.environ["XDG_STATE_HOME"] = str(Path("state").absolute())  # The trust is not to outlast this job.
+    subprocess.run([HARDWON, "trust"], check=True)
+    return ["--model", "teaching", "--role", "agent=answering"]
+
+
 def main(model):
     scripted = model == "scripted"
     cases = CASES if scripted else fewer_cases()
     playbook = ["--playbook", "scripted" if scripted else "real"]
-    spec = f"cmd:{shlex.join([sys.executable, __file__, 'reply'])}" if scripted else model
-    method = ["--model", spec, "--recall", "relevant" if scripted else "meaning"]
+    script = f"cmd:{shlex.join([sys.executable, __file__, 'reply'])}"
+    models = ["--model", script] if scripted else with_short_replies(model)
+    method = [*models, "--recall", "relevant" if scripted else "meaning"]
     report = hardwon("learn", cases, "--instructions", "@expenses/instructions.txt", *method, *playbook)
     print(json.dumps({key: report[key] for key in ("verdict", "usage", "skipped")}))
     assert report["usage"]["calls"] > report["splits"]["train"], report

@@ -1,3 +1,5 @@
+import gc
+import itertools
 import os
 import signal
 
@@ -34,16 +36,39 @@ _AMBIENT = (
 )
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What is imported stays for good, so the garbage collector need not walk it, here or in a fork."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@pytest.fixture(scope="session")
+def new_folder(tmp_path_factory):
+    """Like `tmp_path_factory.mktemp`, which lists all earlier folders each time to find the next number."""
+    parent, numbers = tmp_path_factory.mktemp("tests"), itertools.count()
+
+    def make(name):
+        (folder := parent / f"{name}{next(numbers)}").mkdir(mode=0o700)
+        return folder
+
+    return make
+
+
 @pytest.fixture(autouse=True)
-def project(tmp_path_factory, monkeypatch):
+def project(new_folder, monkeypatch):
     """Every test gets an empty project and home, and none of this machine's keys or settings."""
     for name in list(os.environ):
         if name.startswith(_AMBIENT) or name.upper().endswith(("_KEY", "_TOKEN", "_PROXY")):
             monkeypatch.delenv(name)
-    monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+    monkeypatch.setenv("HOME", str(new_folder("home")))
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setattr("hardwon.models.connection.BACKOFF", 0.001)
-    folder = tmp_path_factory.mktemp("project")
+    folder = new_folder("project")
     monkeypatch.chdir(folder)
     return folder
 

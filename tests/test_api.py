@@ -67,7 +67,9 @@ def test_a_type_checker_refuses_wrong_arguments():
         'hardwon.ask("Hello.").verdict',
     ]
     Path("program.py").write_text("\n".join(["import hardwon", *calls]))
-    command = [sys.executable, "-m", "mypy", "--cache-dir", ROOT / ".mypy_cache/users", "program.py"]
+    # With the settings and the cache of `make lint`, which has read all the libraries already.
+    options = ["--config-file", ROOT / "pyproject.toml", "--cache-dir", ROOT / ".mypy_cache"]
+    command = [sys.executable, "-m", "mypy", *options, "program.py"]
     said = subprocess.run(command, capture_output=True, text=True).stdout
     refused = {int(line.split(":")[1]) for line in said.splitlines() if ": error:" in line}
     assert refused == {3, 4, 5, 6, 7}, said

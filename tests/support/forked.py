@@ -2,15 +2,17 @@
 
 import ctypes
 import os
+import pkgutil
 import resource
 import signal
 import subprocess
 import sys
 import traceback
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from importlib import import_module
 
-from hardwon.cli import main
+from hardwon import cli
 
 CRASHED, LEFT_A_PROCESS = 70, 71
 
@@ -19,12 +21,12 @@ _SET_CHILD_SUBREAPER, _CAPABILITY_VERSION = 36, 0x20080522
 _HEAVY = ["pydantic_ai.models.openai", "pydantic_ai.models.anthropic", "hardwon.cli.running"]
 _HEAVY += [f"hardwon.loops.{name}.api" for name in ("learn", "solve", "refine", "reflect", "evolve", "audit")]
 _HEAVY += ["openai.resources.chat", "anthropic.resources.beta", "hardwon.models.provider"]
+_HEAVY += [f"hardwon.cli.{module.name}" for module in pkgutil.iter_modules(cli.__path__)]
 
 
 def forked(*arguments, stdin="", largest_file=None):
     """Past `largest_file` bytes, a write fails as it does on a full disk. Permissions bind root too."""
-    for module in _HEAVY:
-        import_module(module)
+    _warm_up()
     given = os.memfd_create("stdin")
     os.pwrite(given, stdin.encode(), 0)
     pipes = os.pipe(), os.pipe()
@@ -46,6 +48,17 @@ def forked(*arguments, stdin="", largest_file=None):
         )
 
 
+@cache
+def _warm_up():
+    """Do once what each fork would do again."""
+    for module in _HEAVY:
+        import_module(module)
+    import_module("hardwon.models.clients")._http_options()
+    pages = import_module("hardwon.web.rendering")._environment()
+    for name in pages.list_templates():
+        pages.get_template(name)
+
+
 def _become_a_command(given, pipes, largest_file):
     signal.alarm(_PATIENCE)
     os.dup2(given, 0)
@@ -63,7 +76,7 @@ def _become_a_command(given, pipes, largest_file):
 def _run(arguments):
     sys.argv = ["hardwon", *map(str, arguments)]
     try:
-        code = main() or 0
+        code = cli.main() or 0
     except SystemExit as exit:
         code = exit.code or 0
     sys.stdout.flush()

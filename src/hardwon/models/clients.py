@@ -2,9 +2,12 @@
 
 import os
 import re
+import ssl
 import sys
+from functools import cache
 from typing import TYPE_CHECKING, Any, cast
 
+import httpx2
 from pydantic_ai.exceptions import UserError
 from pydantic_ai.models import Model, infer_model
 from pydantic_ai.profiles import ModelProfile
@@ -22,7 +25,6 @@ if TYPE_CHECKING:
 # the reply alone, and `replies.without_thinking` sees what the model wrote.
 _RAW_TEXT = {"thinking_tags": ("\0<", "\0>")}
 _NO_KEY = "none"
-_HOOKS = {"response": [report_headers]}
 _OPENAI_URL = "https://api.openai.com/v1"
 
 
@@ -105,7 +107,7 @@ def _openai(spec: ModelSpec, key: str | None) -> "OpenAIProvider":
         max_retries=0,
         default_headers=None if official else _without_openai_headers() | spec.headers,
         # A proxy from the environment must not see the embedded model's loopback traffic.
-        http_client=DefaultAsyncHttpxClient(trust_env=not spec.is_embedded, event_hooks=_HOOKS),
+        http_client=DefaultAsyncHttpxClient(**_http_options(trust_env=not spec.is_embedded)),
     )
     return OpenAIProvider(openai_client=client)
 
@@ -161,9 +163,23 @@ def _anthropic(spec: ModelSpec) -> Model:
         api_key=spec.api_key() or _NO_KEY,
         max_retries=0,
         default_headers=headers | spec.headers,
-        http_client=DefaultAsyncHttpxClient(event_hooks=_HOOKS),
+        http_client=DefaultAsyncHttpxClient(**_http_options()),
     )
     return AnthropicModel(spec.model, provider=AnthropicProvider(anthropic_client=client))
+
+
+def _http_options(*, trust_env: bool = True) -> dict[str, Any]:
+    context = _tls_context(trust_env, os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
+    return {"verify": context, "trust_env": trust_env, "event_hooks": {"response": [report_headers]}}
+
+
+@cache
+def _tls_context(trust_env: bool, *_variables: str | None) -> ssl.SSLContext:
+    """Return a context that all runs share, because loading its certificates is slow.
+
+    httpx2 reads the variables itself. They are arguments so that a change to them takes effect.
+    """
+    return httpx2.create_ssl_context(trust_env=trust_env)
 
 
 def _ambient_headers(variable: str) -> list[str]:
