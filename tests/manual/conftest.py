@@ -1,12 +1,18 @@
+import gc
 import os
 import sys
 import threading
+from functools import cache
+from importlib import import_module
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 from support.browser import Served
-from support.projects import stand_ins
+from support.projects import SANDBOX, stand_ins
+from support.server import Server
 
+import hardwon
 from hardwon.web.server import Viewer
 
 
@@ -20,7 +26,32 @@ def terminal(project, server, monkeypatch, tmp_path):
     for name in ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-    stand_ins(tmp_path, monkeypatch)
+    monkeypatch.setenv("HARDWON_SANDBOX", SANDBOX)
+    _stand_in_for_coding_agents(tmp_path, monkeypatch)
+    _warm_up()
+    gc.freeze()  # Or each fork copies the memory that its collector visits.
+    yield
+    gc.unfreeze()
+
+
+def _stand_in_for_coding_agents(folder, monkeypatch):
+    """`doctor` asks for their versions in the root folder, all of which the usual stand-ins would list."""
+    stand_ins(folder, monkeypatch)
+    (folder / "opencode").write_text("#!/bin/sh\nexit 1\n")
+    for program in folder.iterdir():
+        start, rest = program.read_text().split("\n", 1)
+        program.write_text(f'{start}\n[ "$1" = --version ] && exec echo 0.0.0\n{rest}')
+        program.chmod(0o755)
+
+
+@cache
+def _warm_up():
+    """Load here, once, what each forked command would load at its first model call."""
+    for module in ("hardwon.web.report", "hardwon.loops.calibrate.api", "hardwon.loops.compare.api"):
+        import_module(module)
+    with Server() as server, TemporaryDirectory() as state:
+        for provider in ("openai", "anthropic"):
+            hardwon.ask("Hello", model=f"{provider}:any@{server.url}", state=state)
 
 
 class Browser:

@@ -22,7 +22,7 @@ from support import shell
 
 ROOT = Path(__file__).parents[2]
 
-_PROGRAMS = {"cat", "echo", "git", "hardwon", "python", "sed"}
+_PROGRAMS = {"cat", "echo", "eval", "git", "hardwon", "python", "sed"}
 _ID = r"\bL[0-9a-f]{4,12}\b|\b\d{8}-[0-9a-f]{10}\b"
 _VARYING = [
     (_ID, "ID"),
@@ -109,7 +109,8 @@ class Page:
         line = re.sub(_ID, self._real_id, command.text)
         for written, typed in self.replacements.items():
             line = line.replace(written, typed)
-        words = shlex.split(line, comments=True)
+        line = line.replace(" ~/", f" {Path.home()}/")
+        words = shlex.split(re.sub(r"  +# .*", "", line))
         assert words[0] in _PROGRAMS, f"Skip this command with a reason, or allow its program: {line}"
         assert not re.search(r"://(?!127\.0\.0\.1:)", line), f"Replace the address in: {line}"
         if words[0] == "hardwon" and not _needs_a_shell(line):

@@ -9,17 +9,6 @@ from manual.reader import ROOT, Page, commands_in
 NOT_RUN = {"docs/benchmarks.md": "Its commands measure for minutes or hours, most of them on real models."}
 
 TO_DO = {
-    "README.md",
-    "docs/getting-started.md",
-    "docs/guides/calibrate.md",
-    "docs/guides/compare.md",
-    "docs/guides/evaluate.md",
-    "docs/guides/learn.md",
-    "docs/guides/production.md",
-    "docs/guides/view.md",
-    "docs/reference/formats.md",
-    "docs/reference/models.md",
-    "docs/reference/runs.md",
     # Coding agents
     "docs/guides/coding-agents.md",
     "docs/guides/refine.md",
