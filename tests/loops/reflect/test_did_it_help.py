@@ -56,6 +56,12 @@ def test_the_counts_outlast_the_transcripts_and_a_later_fix(playbook):
     assert counts() == [(1, 1, 1, 1)]
 
 
+def test_reading_fewer_transcripts_lowers_no_count(playbook):
+    paths = [save(stumble(), name, 2020) for name in "abc"]
+    learn_and_accept(playbook)
+    assert hardwon.reflect(paths[0], use_model=False).returns[0].before == 3
+
+
 def test_another_failure_of_a_lessons_command_is_not_its_own_once_the_transcripts_are_gone(playbook):
     old = save(stumble(), "old", 2020)
     learn_and_accept(playbook)

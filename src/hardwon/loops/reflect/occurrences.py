@@ -22,8 +22,10 @@ def record_occurrences(
     with playbook.database.writing():
         stored = store.occurrences.load()
         seen = _times_by_key(playbook, log, findings, stored)
-        merged = {key: stored.get(key, {}) | times for key, times in seen.items()}
-        store.occurrences.save({key: times for key, times in merged.items() if times != stored.get(key)})
+        # The higher count of each time stays, since this run may have read fewer transcripts.
+        merged = {key: Counter(stored.get(key)) | Counter(times) for key, times in seen.items()}
+        changes = {key: dict(times) for key, times in merged.items() if times != stored.get(key)}
+        store.occurrences.save(changes)
         periods, changed = store.periods.load(), {}
         for reading in readings:
             if reading.period:
