@@ -9,10 +9,6 @@ from manual.reader import ROOT, Page, commands_in
 NOT_RUN = {"docs/benchmarks.md": "Its commands measure for minutes or hours, most of them on real models."}
 
 TO_DO = {
-    # Coding agents
-    "docs/guides/coding-agents.md",
-    "docs/guides/refine.md",
-    "docs/reference/traces.md",
     # Loops
     "docs/guides/evolve.md",
     "docs/guides/solve.md",
