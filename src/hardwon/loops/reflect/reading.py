@@ -187,7 +187,7 @@ class Transcripts:
     def save_noticed(self, noticed: Mapping[str, list[Sighting] | None]) -> None:
         """Store what a model has noticed in passages, by their keys."""
         self._noticed |= noticed
-        rows = {key: found and list(map(asdict, found)) for key, found in noticed.items()}
+        rows = {key: None if found is None else list(map(asdict, found)) for key, found in noticed.items()}
         self._reflections.passages.save(rows)
 
     def leave_out_the_unread(self) -> None:
