@@ -2,6 +2,8 @@ import gc
 import itertools
 import os
 import signal
+import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -66,6 +68,8 @@ def project(new_folder, monkeypatch):
         if name.startswith(_AMBIENT) or name.upper().endswith(("_KEY", "_TOKEN", "_PROXY")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(new_folder("home")))
+    # A version manager's `python3` is a script that takes longer to find Python than Python takes to start.
+    monkeypatch.setenv("PATH", str(Path(sys.base_prefix, "bin")), prepend=os.pathsep)
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setattr("hardwon.models.connection.BACKOFF", 0.001)
     folder = new_folder("project")
