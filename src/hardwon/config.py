@@ -433,9 +433,9 @@ class Config:
         if given is not None and not isinstance(given, _Unstated):
             return given if option.takes_objects else option.checked(given)
         value = self.settings.get(name) if option.setting else None
-        return (
-            long_text(value, self.encoding) if name == "instructions" and value not in (None, "-") else value
-        )
+        if name == "instructions" and value not in (None, "-"):
+            return long_text(value, self.encoding)
+        return value
 
     def earlier(self, name: str, default: Json = None) -> Json:
         """Return an option as it was stored with the run that is resumed."""

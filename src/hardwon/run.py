@@ -120,7 +120,7 @@ class Run:
         self.judge = plan.judge
         """If a judge gives its scores, whether that has been checked against people's labels."""
         self.redact, self.why_withheld = _redactor(config)
-        """The door for all that the run stores or studies; and if it lets no text through, why not."""
+        """What redacts all that the run stores or studies; and if it withholds every text, the reason."""
         if not self.why_withheld and (spec := redact_spec(config)):
             self.setup["redact"] = stored_name(spec)  # So that a bare --resume still redacts.
         self.database = playbook.database

@@ -62,13 +62,13 @@ def _say_report(report: "CalibrateReport") -> None:
 def _say_disagreements(found: "list[Disagreement]") -> None:
     if found:
         say(f"\n{count(len(found), 'disagreement')}{'; the first' * (len(found) > _DISAGREEMENTS_SHOWN)}:")
-    for each in found[:_DISAGREEMENTS_SHOWN]:
-        say(f"  {each.place}{', a test case' * (each.split == 'test')}: {brief(each.input)}")
-        say(f"    output  {brief(each.output)}")
-        person = f"{each.label} ({each.label_score:.2g})"
-        judge = f"{'bad' if each.label == 'good' else 'good'} ({each.judge_score:.2g})"
-        say(f"    person  {': '.join(filter(None, [person, brief(each.note, 200)]))}")
-        say(f"    judge   {': '.join(filter(None, [judge, brief(each.feedback, 200)]))}")
+    for case in found[:_DISAGREEMENTS_SHOWN]:
+        say(f"  {case.place}{', a test case' * (case.split == 'test')}: {brief(case.input)}")
+        say(f"    output  {brief(case.output)}")
+        person = f"{case.label} ({case.label_score:.2g})"
+        judge = f"{'bad' if case.label == 'good' else 'good'} ({case.judge_score:.2g})"
+        say(f"    person  {': '.join(filter(None, [person, brief(case.note, 200)]))}")
+        say(f"    judge   {': '.join(filter(None, [judge, brief(case.feedback, 200)]))}")
     if len(found) > _DISAGREEMENTS_SHOWN:
         say("  --json lists them all.")
 

@@ -87,7 +87,8 @@ async def _collect(
     """Each case is written as it is found, so that a stop loses none."""
     cases, passed_over = [], Counter[str]()
     async for examined in mining.through(commits):
-        subject = f"{examined.commit.id[:8]} {brief(examined.commit.message.partition(chr(10))[0], 70)}"
+        first_line = examined.commit.message.partition("\n")[0]
+        subject = f"{examined.commit.id[:8]} {brief(first_line, 70)}"
         if examined.case is None:
             passed_over[examined.why_not] += 1
             if examined.output:

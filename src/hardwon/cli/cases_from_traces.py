@@ -165,8 +165,7 @@ def _tell_summary(conversion: "Conversion", out: Path | None) -> None:
             tell(f"Nothing was written to {out}.")
     elif conversion.as_labels:
         tell(f"Next: hardwon calibrate {file} {judge}")
+    elif conversion.with_expected < conversion.rows:
+        tell(f"Next: hardwon learn {file} {judge}")
     else:
-        tell(
-            f"Next: hardwon learn {file}"
-            + (f" {judge}" if conversion.with_expected < conversion.rows else "")
-        )
+        tell(f"Next: hardwon learn {file}")

@@ -75,4 +75,4 @@ def _runs(playbook: Playbook) -> Iterable[tuple[str, str]]:
 
 
 def _playbooks(playbook: Playbook) -> Iterable[tuple[str, str]]:
-    return ((each.name, "") for each in Playbook.all_in(playbook.database))
+    return ((other.name, "") for other in Playbook.all_in(playbook.database))

@@ -52,16 +52,13 @@ def command(fail_under: float | None, as_json: bool, **arguments: Any) -> None:
 def _say_report(report: "EvalReport") -> None:
     failures = sorted((case for case in report.cases if not case.passed), key=lambda case: case.score)
     if failures:
-        say(
-            f"\n{count(len(failures), 'case')} fell short{'; the worst' * (len(failures) > _FAILURES_SHOWN)}:"
-        )
+        which = "; the worst" if len(failures) > _FAILURES_SHOWN else ""
+        say(f"\n{count(len(failures), 'case')} fell short{which}:")
     for case in failures[:_FAILURES_SHOWN]:
         say(f"  {case.score:.2f}  {brief(case.input)}")
         parts = {"got": case.output, "expected": case.expected, "feedback": case.feedback or None}
-        say(
-            "        "
-            + "; ".join(f"{name}: {brief(part)}" for name, part in parts.items() if part is not None)
-        )
+        shown = (f"{name}: {brief(part)}" for name, part in parts.items() if part is not None)
+        say(f"        {'; '.join(shown)}")
     say_refused(report.refused)
     if report.score is not None:
         interval = f"95% interval {report.low:.1%} to {report.high:.1%}"

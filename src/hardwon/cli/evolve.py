@@ -79,7 +79,7 @@ def _say_result(result: "Evolved") -> None:
 
 def _cheaper_choices(result: "Evolved") -> list["ScoredDesign"]:
     """Return the other designs on the frontier, best first. The first design is the user's own."""
-    best = result.best.tokens_per_case or 0 if result.best else 0
+    best = (result.best.tokens_per_case or 0) if result.best else 0
     cheaper = (
         design for design in result.designs[1:] if design.frontier and (design.tokens_per_case or 0) < best
     )

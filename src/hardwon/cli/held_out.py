@@ -21,11 +21,9 @@ _MEANING = {
 
 
 def say_verdict(verdict: str, test: "HeldOut | None") -> None:
-    if test:
-        for lines in filter(
-            None, [changed_lines(test.regressions, "worse"), _scores(test), label_lines(test)]
-        ):
-            say("\n".join(lines) + "\n")
+    paragraphs = [changed_lines(test.regressions, "worse"), _scores(test), label_lines(test)] if test else []
+    for lines in filter(None, paragraphs):
+        say("\n".join(lines) + "\n")
     say(verdict_line(verdict, test))
 
 

@@ -22,12 +22,12 @@ def say(text: str = "") -> None:
 
 
 def tell(text: str) -> None:
-    """A log line."""
+    """Print a log line on stderr, with secrets masked."""
     _write(sys.stderr, printable(mask(text)))
 
 
 def say_answer(text: str) -> None:
-    """Exactly as it is for a pipe, and defused for a terminal."""
+    """Print an answer: exactly as it is into a pipe, and with control characters escaped on a terminal."""
     _write(sys.stdout, printable(text) if sys.stdout.isatty() else well_formed(text))
 
 
@@ -79,7 +79,7 @@ def exit_if_stopped(stopped: str | None, advice: str) -> None:
 
 
 def fail(context: click.Context, message: str, code: int, *, resumable: bool) -> NoReturn:
-    """`context.meta` holds `json` if that was asked for, and `run` once one has started."""
+    """Print an error and exit. `context.meta` holds `json` if it was asked for, and any started `run`."""
     run = context.meta.get("run")
     tell(f"Error: {message}" if code in (2, 3) else message)
     if run and resumable:

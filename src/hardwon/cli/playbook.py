@@ -12,6 +12,8 @@ from hardwon.cli.exchange import export, import_
 from hardwon.cli.lessons import budget_warnings, diff_field, say_deltas, say_diff, say_lesson, say_lessons
 from hardwon.cli.options import read_long_text, store_options
 from hardwon.cli.output import for_this_playbook, say, say_json, say_table, tell
+from hardwon.core.data import Json
+from hardwon.core.lesson import Version
 from hardwon.playbook import Playbook
 
 
@@ -162,38 +164,27 @@ def log(playbook: Playbook, as_json: bool) -> None:
     """List the versions, oldest first."""
     versions = playbook.log()
     if as_json:
-        say_json(
-            [
-                {"version": version.number, "at": version.at, "note": version.note, "run": version.run}
-                | {
-                    "deltas": [
-                        {"op": delta.op, "id": delta.id, **diff_field(playbook, delta)}
-                        for delta in version.deltas
-                    ]
-                }
-                for version in versions
-            ]
-        )
+        say_json([_version_as_json(playbook, version) for version in versions])
         return
-    rows = []
-    for version in versions:
-        ops = Counter(delta.op for delta in version.deltas if delta.after.replaces is None)
-        edited = ", instructions" if ops.total() < len(version.deltas) else ""
-        rows.append(
-            (
-                version.number,
-                version.at,
-                f"+{ops['add']} ~{ops['edit']} -{ops['remove']}{edited}",
-                version.note,
-                version.run or "",
-            )
-        )
-    say_table(("VERSION", "AT", "DELTAS", "NOTE", "RUN"), rows)
+    say_table(("VERSION", "AT", "DELTAS", "NOTE", "RUN"), list(map(_version_as_row, versions)))
     for version in versions:
         for delta in version.deltas:
             if delta.after.replaces and (delta.after.live or (delta.before and delta.before.live)):
                 say(f"\nVersion {version.number} changed the instructions ({delta.id}):")
                 say_diff(playbook.instructions_diff(delta))
+
+
+def _version_as_json(playbook: Playbook, version: Version) -> dict[str, Json]:
+    fields = {"version": version.number, "at": version.at, "note": version.note, "run": version.run}
+    deltas = [{"op": delta.op, "id": delta.id, **diff_field(playbook, delta)} for delta in version.deltas]
+    return {**fields, "deltas": deltas}
+
+
+def _version_as_row(version: Version) -> list[object]:
+    ops = Counter(delta.op for delta in version.deltas if delta.after.replaces is None)
+    edited = ", instructions" if ops.total() < len(version.deltas) else ""
+    changes = f"+{ops['add']} ~{ops['edit']} -{ops['remove']}{edited}"
+    return [version.number, version.at, changes, version.note, version.run or ""]
 
 
 @command.command()

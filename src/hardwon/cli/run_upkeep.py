@@ -42,26 +42,22 @@ def export(run: str, out: Path | None, state: str | None, playbook: str | None, 
         "cases": scores,
     }
     if out is None:
-        return say_json(document)
-    UserFile(out, "").write(
-        _table(scores) if out.suffix.lower() == ".csv" else json.dumps(document, indent=2) + "\n"
-    )
-    return (
+        say_json(document)
+        return
+    text = _table(scores) if out.suffix.lower() == ".csv" else json.dumps(document, indent=2) + "\n"
+    UserFile(out, "").write(text)
+    if as_json:
         say_json({"path": str(out), "n": len(scores)})
-        if as_json
-        else say(f"Wrote {count(len(scores), 'score')} to {out}.")
-    )
+    else:
+        say(f"Wrote {count(len(scores), 'score')} to {out}.")
 
 
 def _table(scores: list[dict[str, Json]]) -> str:
     def cell(value: Json) -> str:
-        """A spreadsheet would run it as a formula."""
+        """Return a value as text that no spreadsheet runs as a formula."""
         text = "" if value is None else well_formed(as_text(value))
-        return (
-            f"'{text}"
-            if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))
-            else text
-        )
+        is_formula = text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))
+        return f"'{text}" if is_formula else text
 
     columns, text = ("phase", *SCORE_FIELDS), io.StringIO()
     csv.writer(text).writerows([columns, *([cell(row[name]) for name in columns] for row in scores)])
@@ -78,16 +74,15 @@ def prune(older_than: str, dry_run: bool, state: str | None, playbook: str | Non
         raise click.BadParameter("it needs the unit h, d or w, as in 30d.", param_hint="--older-than")
     database = Database(Settings().state_folder(state))
     runs = RunStore(database).older_than(Config.max_time.checked(older_than, "--older-than"), playbook)
-    waiting = {draft.run for each in Playbook.all_in(database) for draft in each.history().waiting_drafts()}
+    histories = (opened.history() for opened in Playbook.all_in(database))
+    waiting = {draft.run for history in histories for draft in history.waiting_drafts()}
     runs, before = [run for run in runs if run not in waiting], database.size
     if runs and not dry_run:
         RunStore(database).delete(runs)
     freed = max(0, before - database.size)
     if as_json:
         say_json({"runs": runs, "freed_bytes": freed, "dry_run": dry_run})
+    elif dry_run:
+        say(f"{count(len(runs), 'run')} would go.")
     else:
-        say(
-            f"{count(len(runs), 'run')} would go."
-            if dry_run
-            else f"Deleted {count(len(runs), 'run')}, and freed {freed >> 10:,} KB."
-        )
+        say(f"Deleted {count(len(runs), 'run')}, and freed {freed >> 10:,} KB.")

@@ -74,7 +74,8 @@ def show(run: str, state: str | None, playbook: str | None, as_json: bool) -> No
             "events": list(map(asdict, events)),
             "episode": (episode := store.episode(found.id)) and asdict(episode),
         }
-        say_json(describe(store, found) | details | {"roles": {r: asdict(u) for r, u in by_role.items()}})
+        roles = {role: asdict(usage) for role, usage in by_role.items()}
+        say_json(describe(store, found) | details | {"roles": roles})
         return
     say(f"Run {found.id}: {found.command} on the playbook {found.playbook}, {found.status}.")
     say_setup(found.setup)

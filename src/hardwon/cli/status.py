@@ -47,7 +47,7 @@ def _gather(playbook: Playbook, settings: Settings) -> dict[str, Json]:
         "settings": str(settings.file) if settings.content else None,
         "untrusted_settings": [] if settings.trusted else sorted(settings.guarded),
         "playbook": playbook.name,
-        "playbooks": [each.name for each in Playbook.all_in(playbook.database)],
+        "playbooks": [other.name for other in Playbook.all_in(playbook.database)],
         "version": playbook.version,
         "lessons": {status: statuses[status] for status in get_args(Status)},
         "learned_with": mask_data(playbook.history().setup()),

@@ -43,12 +43,8 @@ def command(revoke: bool, run: str | None, playbook: str | None, as_json: bool) 
                 covered[f"{what} in {folder}"] = setup
                 change(folder, part)
     if as_json:
-        say_json(
-            {
-                "trusted": not revoke and bool(covered),
-                "covers": {what: sorted(s) for what, s in covered.items()},
-            }
-        )
+        covers = {what: sorted(values) for what, values in covered.items()}
+        say_json({"trusted": not revoke and bool(covered), "covers": covers})
         return
     for what, values in covered.items():
         say(f"{'No longer trusted' if revoke else 'Trusted'}: {what}")

@@ -55,7 +55,7 @@ class UnusableReply(HardwonError):
 
 
 def cannot(action: str, error: OSError, remedy: str = "") -> HardwonError:
-    """A wrong path is the user's to change, and a full or failing disk is a fault."""
+    """Return the error for a file that failed: a `Fault` for the disk, and an `InputError` for the path."""
     if error.errno in _OF_THE_MACHINE:
         return Fault(f"Cannot {action}: {error.strerror}. Check the disk, and that it has space.")
     return InputError(f"Cannot {action}: {error.strerror}. {remedy}".rstrip())

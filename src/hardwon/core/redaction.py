@@ -1,4 +1,4 @@
-"""The one door through which text passes the user's `--redact` function before it is stored or studied.
+"""Passing text through the user's `--redact` function before it is stored or studied.
 
 A run gives its `Redactor` to the store, the journal, the event log and the learning roles' prompts, so a
 loop has to use it only for a file or a lesson that it writes itself.

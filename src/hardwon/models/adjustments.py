@@ -87,7 +87,7 @@ def _is_about_size(complaint: Complaint) -> bool:
     return complaint.is_rejection and bool(_LIMIT.search(text) and _TOO_LARGE.search(text))
 
 
-class ReplyRoom:
+class AllowedReplyLimit:
     """The reply limit that a server allows. Many refuse one that does not fit beside the prompt."""
 
     def __init__(self, context_tokens: int | None) -> None:
@@ -98,10 +98,9 @@ class ReplyRoom:
     def limit(self, request: Request) -> int:
         """Return the reply limit to send with a request."""
         fitted = self._by_prompt.get(hash(request.prompt.text))
+        # For a longer prompt an estimate gives away too much, so the server is left to count.
         if fitted is None and self._context and (room := self._estimate(request)) >= self._context // 2:
-            fitted = (
-                room  # For a longer prompt an estimate gives away too much, so the server is left to count.
-            )
+            fitted = room
         return min(filter(None, [request.reply_limit, self._ceiling, fitted]))
 
     def lower(self, request: Request, sent: int, complaint: Complaint) -> bool:

@@ -16,7 +16,7 @@ from hardwon.core.usage import Usage
 from hardwon.models.limiter import Attempts, Concurrency, RateLimiter
 from hardwon.models.messages import Backend, FailedRequest, Prompt, Request, Response, Turn
 from hardwon.models.rates import Demand
-from hardwon.models.reply_limits import ReplyLimits, was_cut_off
+from hardwon.models.reply_limits import ReplyLimits, lengthened, was_cut_off
 from hardwon.models.specs import ModelSpec
 from hardwon.runs.budget import Budget
 from hardwon.runs.events import CallFailed, Event, ModelCalled
@@ -25,6 +25,7 @@ BACKOFF = 0.5
 """Seconds before the first retry. Each further one waits twice as long."""
 
 _HEAD_START = 1.0
+_EMPTY_REPLIES = 3
 _TOKENS_PER_TURN = 8
 # No tokenizer needs fewer tokens than there are words, or runs of four in a script without spaces.
 _WORD = re.compile(r"[!-\u0dff]+|\S{1,4}")
@@ -56,28 +57,45 @@ class Connection:
         patient = spec.provider != "cmd" and not spec.is_embedded
         self._limiter = RateLimiter(str(spec), self.concurrency, emit, BACKOFF, patient=patient)
 
-    async def send(self, role: str, request: Request) -> Response:
+    async def send(self, role: str, request: Request, *, may_be_empty: bool = False) -> Response:
         """Return the model's response, after as many attempts as its trouble deserves."""
-        attempts, may_shorten = Attempts(), True
+        attempts, may_shorten, empty_replies = Attempts(), True, 0
         while True:
             try:
                 async with self._after_the_first_request():
                     sent = self._shortened(role, request) if may_shorten else request
                     response = await self._send_once(role, sent)
             except FailedRequest as failure:
-                # A firewall answers some prompts, such as those with SQL in them, as if the key were wrong.
-                if failure.status == HTTPStatus.FORBIDDEN and await self._probe(role, sent.reply_limit):
-                    raise CaseFault(
-                        f"The model {self.spec} answers other requests, but refuses this one with HTTP 403."
-                    ) from failure
-                await self._limiter.recover(attempts, failure, f"The model {self.spec}")
-                if self._limiter.doubts(attempts, failure):
-                    await self._probe(role, sent.reply_limit)
+                await self._recover(role, sent, attempts, failure)
                 continue
+            attempts = Attempts()
             self._reply_limits.note(role, response, sent)
-            if not was_cut_off(response, sent, request):
+            if was_cut_off(response, sent, request):
+                may_shorten = False
+            elif response.refusal:
+                raise CaseFault(f"The model {self.spec} failed: {response.refusal}.")
+            elif response.needs_room and (longer := lengthened(request, self.spec)):
+                request = longer
+            elif may_be_empty or not self._is_oddly_empty(request, response):
                 return response
-            may_shorten = False
+            elif (empty_replies := empty_replies + 1) == _EMPTY_REPLIES:
+                raise CaseFault(f"The model {self.spec} sent an empty reply {empty_replies} times.")
+
+    async def _recover(self, role: str, sent: Request, attempts: Attempts, failure: FailedRequest) -> None:
+        """Return when a failed request is worth another attempt, or else raise its fault."""
+        # A firewall answers some prompts, such as those with SQL in them, as if the key were wrong.
+        if failure.status == HTTPStatus.FORBIDDEN and await self._probe(role, sent.reply_limit):
+            raise CaseFault(
+                f"The model {self.spec} answers other requests, but refuses this one with HTTP 403."
+            ) from failure
+        await self._limiter.recover(attempts, failure, f"The model {self.spec}")
+        if self._limiter.doubts(attempts, failure):
+            await self._probe(role, sent.reply_limit)
+
+    def _is_oddly_empty(self, request: Request, response: Response) -> bool:
+        """A hosted server sends an empty reply when it is in trouble. Ours only passes on the model's."""
+        said = response.text.strip() or response.calls
+        return not (said or response.unfinished or request.stop or self.spec.is_embedded)
 
     def _shortened(self, role: str, request: Request) -> Request:
         return self._reply_limits.shortened(role, request) if self._limiter.counts_reply_limits else request

@@ -21,7 +21,6 @@ Typed = TypeVar("Typed", bound=BaseModel)
 
 ATTEMPTS = 3
 """How often one question is asked before its replies count as unusable."""
-_MORE_ROOM = 4
 
 
 @dataclass(frozen=True)
@@ -84,8 +83,7 @@ class Model:
         request = self._sampled(prompt, sampling)
         async with self._journal.step([self.role, request.identity, sampling.draw]) as step:
             if not step.done:
-                first = await self._connection.send(self.role, request)
-                step.save(_journalled(request, await self._unless_empty(request, first)))
+                step.save(_journalled(request, await self._connection.send(self.role, request)))
         reply = step.result
         try:
             return Sample(_answer(reply, request.stop, prompt.text), reply["tokens"], calls=_calls(reply))
@@ -110,8 +108,7 @@ class Model:
                 # After a tool's result or a started reply, a model may well have nothing to add.
                 last = prompt.turns[-1]
                 may_be_empty = bool(last.calls) or last.role != "user"
-                first = await self._connection.send(self.role, request)
-                response = await self._unless_empty(request, first, may_be_empty=may_be_empty)
+                response = await self._connection.send(self.role, request, may_be_empty=may_be_empty)
                 guess = Usage(1, request.prompt.tokens, estimate_tokens(response.text), response.usage.cost)
                 usage = response.usage if response.usage.tokens else guess
                 step.save(_journalled(request, response) | {"usage": asdict(usage)})
@@ -161,40 +158,12 @@ class Model:
             request = replace(request, seed=int(digest(request.seed, sampling.draw)[:7], 16))
         return request
 
-    async def _unless_empty(
-        self, request: Request, first: Response, *, may_be_empty: bool = False
-    ) -> Response:
-        """Ask again after an empty reply, which a hosted server sends in trouble. Ours is the model's own."""
-        for attempt in range(ATTEMPTS):
-            response = await self._connection.send(self.role, request) if attempt else first
-            response = await self._with_more_room(request, self._unless_refused(response))
-            said = response.text.strip() or response.calls
-            if said or response.unfinished or request.stop or self.spec.is_embedded or may_be_empty:
-                return response
-        raise CaseFault(f"The model {self.spec} sent an empty reply {ATTEMPTS} times.")
-
     async def _ask(self, request: Request) -> dict[str, Json]:
         async with self._journal.step([self.role, request.identity]) as step:
             if not step.done:
-                response = self._unless_refused(await self._connection.send(self.role, request))
-                response = await self._with_more_room(request, response)
+                response = await self._connection.send(self.role, request, may_be_empty=True)
                 step.save(_journalled(request, response))
         return dict(step.result)
-
-    async def _with_more_room(self, request: Request, response: Response) -> Response:
-        """Ask once more if the model was still thinking at a reply limit that nobody chose."""
-        by_default = self.spec.max_tokens is None and request.reply_limit == self.profile.reply_tokens
-        limit = min(_MORE_ROOM * request.reply_limit, self.profile.context_tokens - request.prompt.tokens)
-        if not (response.needs_room and by_default and limit > request.reply_limit):
-            return response
-        return self._unless_refused(
-            await self._connection.send(self.role, replace(request, reply_limit=limit))
-        )
-
-    def _unless_refused(self, response: Response) -> Response:
-        if response.refusal:
-            raise CaseFault(f"The model {self.spec} failed: {response.refusal}.")
-        return response
 
 
 def _journalled(request: Request, response: Response) -> dict[str, Json]:

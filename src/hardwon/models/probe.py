@@ -106,6 +106,5 @@ async def _served_context(client: Any, name: str) -> Json:
     if stated := [listed[field] for field in _CONTEXT_FIELDS if listed.get(field)]:
         return stated[0]
     loaded = (await client.get(f"{root}/api/ps", cast_to=object))["models"]  # Ollama's own route.
-    return {model["name"].removesuffix(":latest"): model for model in loaded}[name.removesuffix(":latest")][
-        "context_length"
-    ]
+    by_name = {model["name"].removesuffix(":latest"): model for model in loaded}
+    return by_name[name.removesuffix(":latest")]["context_length"]

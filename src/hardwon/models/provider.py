@@ -17,7 +17,7 @@ from pydantic_ai.usage import RequestUsage
 
 from hardwon.core.images import decoded, in_order
 from hardwon.core.usage import Usage
-from hardwon.models.adjustments import Adjustment, RefusedSettings, ReplyRoom
+from hardwon.models.adjustments import Adjustment, RefusedSettings, AllowedReplyLimit
 from hardwon.models.clients import connect, takes_temperature, withheld_headers
 from hardwon.models.failures import Complaint, classify
 from hardwon.models.messages import FailedRequest, Request, Response, ToolCall, Turn
@@ -53,7 +53,7 @@ class ProviderBackend:
         self._refused = refused
         self._timeout = timeout
         self._tell = tell
-        self._room = ReplyRoom(None if spec.is_embedded else spec.context_tokens)
+        self._allowed = AllowedReplyLimit(None if spec.is_embedded else spec.context_tokens)
         self._models: dict[bool, Model] = {}
 
     async def open(self) -> None:
@@ -158,7 +158,7 @@ class ProviderBackend:
                 for name, value in sampling.items()
                 if _SAMPLING[name] not in self._refused.known and name not in model.unsupported_settings
             },
-            "max_tokens": max(self._room.limit(request), _FEWEST_RESPONSES_TOKENS if responses else 1),
+            "max_tokens": max(self._allowed.limit(request), _FEWEST_RESPONSES_TOKENS if responses else 1),
             "openai_store": False if responses else None,
             "tool_choice": "required" if request.must_call and request.tools else None,
             "timeout": self._timeout,
@@ -210,7 +210,7 @@ class ProviderBackend:
         adjustment = self._refused.learn(complaint, in_use - known)
         if adjustment and adjustment not in before:
             self._tell(f"{self._spec} refused a setting, so it is now asked with {adjustment}.")
-        return bool(adjustment) or self._room.lower(request, settings["max_tokens"], complaint)
+        return bool(adjustment) or self._allowed.lower(request, settings["max_tokens"], complaint)
 
 
 def _out_of_room(request: Request, limit: int, usage: Usage) -> Response:

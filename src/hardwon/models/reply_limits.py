@@ -1,4 +1,4 @@
-"""Asking for no more room than a role's replies need, since OpenAI counts the room against its rate limit."""
+"""The reply limit to ask for. It is no higher than needed, since OpenAI counts it against its rate limit."""
 
 import json
 import re
@@ -43,6 +43,14 @@ class ReplyLimits:
         """Count a reply. One that was cut off counts as its limit, so the next limit is four times that."""
         tokens = response.usage.output_tokens or estimate_tokens(response.text)
         self._longest[role] = max(self.longest(role), tokens, sent.reply_limit if response.unfinished else 0)
+
+
+def lengthened(request: Request, spec: ModelSpec) -> Request | None:
+    """Return the request with a higher reply limit, or None if someone chose its limit or no more fits."""
+    profile = spec.profile
+    by_default = spec.max_tokens is None and request.reply_limit == profile.reply_tokens
+    limit = min(_HEADROOM * request.reply_limit, profile.context_tokens - request.prompt.tokens)
+    return replace(request, reply_limit=limit) if by_default and limit > request.reply_limit else None
 
 
 def was_cut_off(response: Response, sent: Request, asked: Request) -> bool:

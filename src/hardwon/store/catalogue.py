@@ -63,11 +63,12 @@ class Catalogue:
         """Return what `read` does, for what has no index. It is called again after any process's write."""
         with self._database.reading():
             state = self._database.rows("SELECT data_version, total_changes() FROM pragma_data_version")
-            if (kept := _remembered.get(self._database)) is None or kept[0] != state:
-                kept = _remembered[self._database] = state, {}
-            if (self._id, name) not in kept[1]:
-                kept[1][self._id, name] = read()
-            value: _T = kept[1][self._id, name]
+            earlier_state, values = _remembered.get(self._database, (None, {}))
+            if earlier_state != state:
+                _remembered[self._database] = state, (values := {})
+            if (self._id, name) not in values:
+                values[self._id, name] = read()
+            value: _T = values[self._id, name]
             return value
 
     def counts(self) -> Mapping[Standing, int]:

@@ -18,7 +18,7 @@ LASTING = ("recall", "redact")
 """The parts of a playbook's setup that a new setup inherits, unless it sets them itself."""
 
 KNOWS_NEAR_COPIES = "near_copies"
-"""A stored option of every run since release 0.1.0, which placed cases without regard to near-copies."""
+"""A run's stored option. The runs of release 0.1.0 lack it, and split cases regardless of near-copies."""
 
 AGREEMENT = "agreement"
 """The scorer in the setup of a judge's playbook, whose agent is the judge, instructed by its rubric."""
