@@ -135,6 +135,14 @@ def test_a_run_that_stopped_says_why_and_how_to_go_on(served, world, playbook):
     assert ("killed" in page, "data-live" in page) == (True, False)
 
 
+def test_an_ask_shows_its_input_and_leaves_nothing_to_learn_from(served, playbook):
+    run = hardwon.ask(f"{HOSTILE} {KEY}", agent=lambda _: "Blue.").run
+    page = served.get(f"/runs/{run}")
+    assert f"Input {HOSTILE_AS_SHOWN} [secret] Answer Blue." in words(page)
+    assert_all_is_text({run: page})
+    assert not RunStore(playbook.database).with_episodes(playbook.name)
+
+
 def test_a_solve_shows_its_tasks_attempts_and_patch_and_outlives_its_ledger(served):
     write({"calc.py": BROKEN})
     options = {"check": "grep + calc.py", "worker": writes({"calc.py": FIXED}), "difficulty": "easy"}

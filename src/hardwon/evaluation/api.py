@@ -12,6 +12,7 @@ from hardwon.core.data import Input
 from hardwon.core.episode import Episode
 from hardwon.core.errors import BudgetExhausted, Fault, InputError
 from hardwon.core.gate import mean_interval
+from hardwon.core.images import without_images
 from hardwon.core.lesson import Lesson
 from hardwon.core.tasks import run_to_end
 from hardwon.core.text import count, estimate_tokens
@@ -173,7 +174,7 @@ async def run_ask(config: Config) -> Answer:
                 step.save((await answer_case(run, agent, None, case, guidance))[0])
         if (error := step.result["error"]) is None:
             answer = Answer(run.id, step.result["output"], guidance.ids, run.usage)
-            run.finish(asdict(answer))
+            run.finish({"input": without_images(text), **asdict(answer)})
             return answer
         run.finish({"error": error}, status="failed")
     raise Fault(error)

@@ -74,12 +74,12 @@ class CaseLog:
         self._parts: set[str] = set()
         self._compared: dict[int, tuple[Side, Side]] = {}
 
-    def save(self, answers: Sequence[ScoredAnswer]) -> None:
-        """Store answers that are compared with none."""
+    def save(self, answers: Sequence[ScoredAnswer], part_of: str = "") -> None:
+        """Store answers that are compared with none. Their phase may be `part_of` a larger one."""
         with self._run.database.writing():
             sides = [(None, _side([answer], answer.episode.score)) for answer in self._save_answers(answers)]
             if sides:
-                self._cases.add(self._run.id, answers[0].phase, sides)
+                self._cases.add(self._run.id, part_of or answers[0].phase, sides)
 
     def save_comparison(
         self,

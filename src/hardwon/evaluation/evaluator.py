@@ -106,19 +106,26 @@ class Evaluator:
         """The keys of the cases that have been refused with every candidate so far."""
 
     async def run(
-        self, candidate: Candidate, cases: Sequence[Case], phase: str, *, label: str = "", fresh: bool = False
+        self,
+        candidate: Candidate,
+        cases: Sequence[Case],
+        phase: str,
+        *,
+        part_of: str = "",
+        label: str = "",
+        fresh: bool = False,
     ) -> list[Episode]:
         """Return an episode for each case, in order. `phase` names this part of the run in its log.
 
         A case whose agent gets what it got before keeps its score, unless the answers have to be `fresh`.
         One that a provider refuses gets an episode that is marked as `refused`. The progress shows `label`,
-        if there is one, in place of `phase`.
+        if there is one, in place of `phase`. Phases that are `part_of` the same one are shown as that one.
         """
         attempts = self._attempts(candidate, cases)
         for attempt in attempts if fresh else ():
             self._outcomes.pop(attempt.slot, None)
         await self._carry_out(attempts, phase, label or phase, reuse=not fresh)
-        return self._episodes(attempts, phase)
+        return self._episodes(attempts, phase, part_of)
 
     async def run_each(self, attempts: Sequence[tuple[Candidate, Case]], phase: str) -> list[Episode]:
         """Return an episode for each candidate on its case, in order. They all run in one parallel round."""
@@ -372,9 +379,9 @@ class Evaluator:
             self._first_error = error
             self._run.emit(Caution(f"A case got no answer, and any such case scores 0. {error}"))
 
-    def _episodes(self, attempts: Sequence[_Attempt], phase: str) -> list[Episode]:
+    def _episodes(self, attempts: Sequence[_Attempt], phase: str, part_of: str = "") -> list[Episode]:
         """Return the attempts' episodes, and store them."""
-        self._log.save(answers := self._answers(attempts, phase))
+        self._log.save(answers := self._answers(attempts, phase), part_of)
         return [answer.episode for answer in answers]
 
     def _answers(self, attempts: Sequence[_Attempt], phase: str) -> list[ScoredAnswer]:

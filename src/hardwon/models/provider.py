@@ -17,7 +17,7 @@ from pydantic_ai.usage import RequestUsage
 
 from hardwon.core.images import decoded, in_order
 from hardwon.core.usage import Usage
-from hardwon.models.adjustments import Adjustment, RefusedSettings, AllowedReplyLimit
+from hardwon.models.adjustments import Adjustment, AllowedReplyLimit, RefusedSettings
 from hardwon.models.clients import connect, takes_temperature, withheld_headers
 from hardwon.models.failures import Complaint, classify
 from hardwon.models.messages import FailedRequest, Request, Response, ToolCall, Turn

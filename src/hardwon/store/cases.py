@@ -171,11 +171,7 @@ class CaseStore:
         return next(iter(self._cases("cases.id = ?", id)), None)
 
     def add(self, run: str, name: str, cases: Iterable[tuple[Side | None, Side]]) -> None:
-        """Add cases whose answers are in `scores` to a phase. Those that it has already are left out.
-
-        The parts of training, such as `training 2/9`, make one phase.
-        """
-        name = re.sub(r"^training \d+/\d+$", "training", name)
+        """Add cases whose answers are in `scores` to a phase. Those that it has already are left out."""
         with self._database.writing():
             phase, added = None, Counter[Change]()
             for before, after in cases:
@@ -221,7 +217,10 @@ class CaseStore:
         return [run for (run,) in rows]
 
     def index_old_run(self, run: str) -> None:
-        """Index such a run. Its two sides are paired by their inputs and expected answers."""
+        """Index such a run, which stored only the name of each answer's phase.
+
+        Its two sides are paired by their inputs and expected answers, and the parts of its training joined.
+        """
         rows = self._database.rows(
             """SELECT phase, key, json_extract(body, '$.score'), json_extract(body, '$.input', '$.expected')
                FROM scores WHERE run = ? ORDER BY rowid""",
@@ -239,7 +238,7 @@ class CaseStore:
                 waiting = befores[name, case] or [Side(phase, [""], score)]
                 by_phase[name].append((waiting.pop(0) if len(waiting) > 1 else waiting[0], after))
             elif not phase.endswith(", before"):
-                by_phase[phase].append((None, after))
+                by_phase[re.sub(r"^training \d+/\d+$", "training", phase)].append((None, after))
         with self._database.writing():
             for name, cases in by_phase.items():
                 self.add(run, name, cases)

@@ -78,7 +78,7 @@ class Search:
         for number, window in enumerate(parts, 1):
             training.in_use = combine([self.candidates[place] for place in self._learners])
             episodes = await training.evaluator.run(
-                training.in_use, window, f"training {number}/{len(parts)}"
+                training.in_use, window, f"training {number}/{len(parts)}", part_of="training"
             )
             training.note_use("learning", window)
             training.remember_cases(episodes, window)
