@@ -11,7 +11,7 @@ from pathlib import Path
 
 HARDWON = Path(sys.executable).with_name("hardwon")
 CASES = Path("expenses/cases.csv")
-LIMITS = {"answering": 32, "teaching": 192}
+LIMITS = {"answering": 96, "teaching": 192}
 
 
 def scripted_reply(prompt):
