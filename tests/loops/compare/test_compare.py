@@ -162,6 +162,18 @@ def test_what_cannot_be_compared_is_refused_before_any_call(server, flags, said)
     assert not server.seen
 
 
+@pytest.mark.parametrize(
+    "agent", [lambda text, guidance: guidance.instructions, 'cmd:cat "$HARDWON_INSTRUCTIONS_FILE"']
+)
+def test_instructions_are_compared_for_an_agent_that_reads_them(agent):
+    cases = [{"input": f"question {n}", "expected": "New."} for n in range(2)]
+    options = {"instructions": "Old.", "vs": {"instructions": "New."}}
+    test = hardwon.compare_agents(cases, agent=agent, **options).test
+    assert (test.before, test.after) == (0, 1)
+    with pytest.raises(hardwon.InputError, match="would change nothing"):
+        hardwon.compare_agents(cases, agent=lambda text: text, **options)
+
+
 def test_lessons_that_cannot_reach_the_agent_are_refused():
     with pytest.raises(hardwon.InputError, match="no `guidance` parameter"):
         hardwon.compare_agents(numbered(), agent=wrong_on(), vs={"playbook": "new"})

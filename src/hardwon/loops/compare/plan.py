@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from hardwon.agents.agent import Agent
+from hardwon.agents.outside import OutsideAgent
 from hardwon.cases.case import Case
 from hardwon.cases.layout import CaseFile
 from hardwon.cases.splits import Used, related_groups
@@ -13,6 +14,7 @@ from hardwon.core.data import digest
 from hardwon.core.errors import InputError
 from hardwon.core.gate import likely_gain
 from hardwon.core.text import count
+from hardwon.evaluation.coding.scorer import CheckScorer
 from hardwon.evaluation.reading import with_reading
 from hardwon.evaluation.scorers import Scorer
 from hardwon.evaluation.setup import (
@@ -84,7 +86,7 @@ def prepare(config: Config, playbook: Playbook) -> Contest:
     if not (cases := [case for case in wanted if id(case) not in taught]):
         raise InputError("Every case has taught one of the sides, so none can compare them. Add new cases.")
     scorer = choose_scorer(config, playbook, wanted)
-    require_effect(other, changes, scorer)
+    require_effect(baseline, other, changes, scorer)
     margin = config.margin or config.earlier("margin")
     return Contest(
         baseline, other, changes, scorer, cases, len(wanted) - len(cases), margin, notes, given, used
@@ -171,6 +173,12 @@ def _warnings(contest: Contest, roles: Roles, independent: int) -> list[str]:
         warnings.append("The two sides are the same, so any difference is noise.")
     if contest.changes.keys() & {"playbook", "snapshot"} and not contest.other.lessons.number:
         warnings.append(f"The playbook {contest.other.lessons.source.name} has no live lesson.")
+    is_own = isinstance(contest.other.agent, OutsideAgent) and not isinstance(contest.scorer, CheckScorer)
+    if is_own and "instructions" in contest.changes:
+        warnings.append(
+            "The other instructions matter only if your agent reads guidance.instructions, or the file that "
+            "$HARDWON_INSTRUCTIONS_FILE names."
+        )
     for side in contest.baseline, contest.other:
         learned = any(lesson.provenance.get("run") for lesson in side.lessons.source.lessons())
         if side.lessons.source.snapshot and learned and not side.origin.history().case_uses("learning"):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from hardwon.agents.agent import Agent
+from hardwon.agents.command import CommandAgent
 from hardwon.agents.outside import OutsideAgent
 from hardwon.cases.case import Case
 from hardwon.config import Config, usable
@@ -104,15 +105,30 @@ def other_side(baseline: Side, changes: Mapping[str, Any]) -> Side:
     return Side.of(config, playbook)
 
 
-def require_effect(other: Side, changes: Mapping[str, Any], scorer: Scorer) -> None:
+def require_effect(baseline: Side, other: Side, changes: Mapping[str, Any], scorer: Scorer) -> None:
     """Refuse a change that cannot reach the user's own agent, since both sides would be the same."""
     if not isinstance(agent := other.agent, OutsideAgent):
         return
-    unused = {"model"} if isinstance(scorer, CheckScorer) else {"model", "instructions"}
-    if key := next((key for key in changes if key in unused), None):
-        raise InputError(
-            f"--vs {key} would change nothing, because your own agent chooses its {key} itself. Name "
-            "another agent with --vs agent=SPEC, or add --vs agent=none to have the model answer."
-        )
+    if "model" in changes:
+        raise _no_effect("model")
+    if "instructions" in changes and not isinstance(scorer, CheckScorer):
+        if not _can_read_instructions(agent):
+            raise _no_effect("instructions")
+        # As in `learn`, giving instructions is the user's word that the agent reads them.
+        if not baseline.agent.instructions:
+            advice = "If it reads those that Hardwon passes, give the baseline's with --instructions. "
+            raise _no_effect("instructions", advice)
     if changes.keys() & {"playbook", "snapshot"} and not agent.takes_guidance:
         raise InputError("Other lessons would change nothing, because the agent has no `guidance` parameter.")
+
+
+def _can_read_instructions(agent: OutsideAgent) -> bool:
+    """A function finds them in its guidance, and a command in a file. Any other agent keeps its own."""
+    return isinstance(agent.program, CommandAgent) or (agent.parameters is not None and agent.takes_guidance)
+
+
+def _no_effect(key: str, advice: str = "") -> InputError:
+    return InputError(
+        f"--vs {key} would change nothing, because your own agent chooses its {key} itself. {advice}Name "
+        "another agent with --vs agent=SPEC, or add --vs agent=none to have the model answer."
+    )
