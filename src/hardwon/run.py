@@ -149,6 +149,11 @@ class Run:
         """What the run has spent, over all its attempts."""
         return self.budget.usage
 
+    @property
+    def has_unchecked_judge(self) -> bool:
+        """Whether its scores come from a judge that has not been checked against people's labels."""
+        return self.judge is not None and not self.judge.checked
+
     def emit(self, event: Event) -> None:
         """Tell those who watch the run what has happened."""
         self.events.emit(event)

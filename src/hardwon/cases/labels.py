@@ -14,6 +14,7 @@ from hardwon.cases.record import Record, Table, is_blank, quoted
 from hardwon.core.data import Json, as_text
 from hardwon.core.decoding import LOG_START, log_encoding
 from hardwon.core.errors import InputError
+from hardwon.core.text import plain_emoji
 
 _WORDS = {
     **dict.fromkeys(("good", "pass", "passed", "correct", "yes", "true", "thumbsup", "up", "👍"), True),
@@ -173,8 +174,7 @@ def label_value(cell: Json) -> bool | float | None:
     if cell is None or isinstance(cell, bool):
         return cell
     text = as_text(cell).strip()
-    # An emoji may carry a skin tone.
-    if (word := re.sub("[\ufe0f\U0001f3fb-\U0001f3ff]", "", fold(text).rstrip(".!"))) in _WORDS:
+    if (word := plain_emoji(fold(text).rstrip(".!"))) in _WORDS:
         return _WORDS[word]
     if (isinstance(cell, float) or _NUMBER.fullmatch(text)) and math.isfinite(
         number := float(text.replace(",", "."))

@@ -132,14 +132,16 @@ def _place(group: Sequence[Case], used: Used, test_share: float) -> list[Split]:
         if not used.settled.isdisjoint(all_fingerprints(members))
         for index in unit
     }
-    # One hash speaks for all near-copies. The earliest of theirs would leave hardly any for the test.
-    _, speaker = min(units, key=lambda unit: min(case.key[8:] for case in unit[1]))
+    # One hash decides for all near-copies. The earliest of theirs would leave hardly any for the test.
+    _, representative = min(units, key=lambda unit: min(case.key[8:] for case in unit[1]))
     if named := [case.split for case in group if case.split]:
         split = _earliest(named)
     elif taught:
-        split = _earliest(settled.values() or [_split_of(speaker, test_share), _split_of(speaker, _TEST)])
+        split = _earliest(
+            settled.values() or [_split_of(representative, test_share), _split_of(representative, _TEST)]
+        )
     else:
-        split = "test" if "test" in settled.values() else _split_of(speaker, test_share)
+        split = "test" if "test" in settled.values() else _split_of(representative, test_share)
     stays = {index: old for index, old in settled.items() if taught and old != "test"}
     return [stays.get(index, split) for index in range(len(group))]
 
@@ -178,12 +180,10 @@ def _collect(
         for index in group
         if placed[index] == "test"
     ]
-    final = placed | dict.fromkeys(learned, "train")
+    final, taught = placed | dict.fromkeys(learned, "train"), len(learned)
     moves = {
         "to an earlier split, to stay with the same input or group, or with a near-copy": straddling,
-        "from test to training, because this playbook has learned from them or their near-copies": len(
-            learned
-        ),
+        "from test to training, because this playbook has learned from them or their near-copies": taught,
     }
     notes = [
         *notes,

@@ -6,6 +6,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 # Control characters other than tab and newline, and the marks that reorder what a terminal shows.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _COLOUR = re.compile(r"(?:\x1b|\\u001b)\[[0-9;?]*[A-Za-z]")
+_EMOJI_VARIANT = re.compile("[\ufe0f\U0001f3fb-\U0001f3ff]")
 _PIECE = re.compile(r"[A-Za-z]{1,6}|\S|\n")
 
 
@@ -22,6 +23,11 @@ def printable(text: str) -> str:
 def without_colour(text: str) -> str:
     """Remove colour codes. Do this before masking, because a code can stand in the middle of a secret."""
     return _COLOUR.sub("", text)
+
+
+def plain_emoji(text: str) -> str:
+    """Remove skin tones and the selector of an emoji's style, so that every thumbs up is the same one."""
+    return _EMOJI_VARIANT.sub("", text)
 
 
 def clip(text: str, limit: int) -> str:

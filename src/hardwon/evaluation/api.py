@@ -204,19 +204,18 @@ def _report(run: Run, scored: Sequence[tuple[Case, Episode]], scorer: str, stopp
     related = related_groups([case for case, _ in scored])
     low, high = mean_interval(fmean(episodes[index].score for index in group) for group in related)
     low, high = (low, high) if score is None else (min(low, score), max(high, score))
-    reused, refused = run.journal.reused, run.refusals.cases
     return EvalReport(
-        run.id,
-        len(episodes),
-        score,
-        low,
-        high,
-        episodes,
-        scorer,
-        run.usage,
-        reused,
-        stopped,
-        refused,
-        left_out,
-        run.judge,
+        run=run.id,
+        n=len(episodes),
+        score=score,
+        low=low,
+        high=high,
+        cases=episodes,
+        scorer=scorer,
+        usage=run.usage,
+        reused=run.journal.reused,
+        stopped=stopped,
+        refused=run.refusals.cases,
+        left_out=left_out,
+        judge=run.judge,
     )

@@ -1,7 +1,7 @@
 """Storing what a run's agent was given and what it answered, for `runs export` and `hardwon view`."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 from hardwon.agents.agent import Agent, ModelAgent, prompt_for, with_lessons
 from hardwon.cases.case import Case
@@ -72,7 +72,6 @@ class CaseLog:
         self._cases = CaseStore(run.database)
         self._stored: set[tuple[str, str]] = set()
         self._parts: set[str] = set()
-        self._compared: dict[int, tuple[Side, Side]] = {}
 
     def save(self, answers: Sequence[ScoredAnswer], part_of: str = "") -> None:
         """Store answers that are compared with none. Their phase may be `part_of` a larger one."""
@@ -87,21 +86,25 @@ class CaseLog:
         before: Sequence[ScoredAnswer],
         after: Sequence[ScoredAnswer],
         comparison: Comparison,
-    ) -> None:
-        """Store both sides of a comparison. Each may go through its cases several times."""
+    ) -> Comparison:
+        """Store both sides of a comparison, and return it with pairs that say where they are stored.
+
+        Each side may go through its cases several times.
+        """
         cases = len(comparison.pairs)
         sides = [
             (_side(before[place::cases], pair.before.score), _side(after[place::cases], pair.after.score))
             for place, pair in enumerate(comparison.pairs)
         ]
-        self._compared.update(zip((id(pair.case) for pair in comparison.pairs), sides, strict=True))
         with self._run.database.writing():
             self._save_answers([*before, *after])
             self._cases.add(self._run.id, phase, sides)
+        pairs = [replace(pair, stored_as=both) for pair, both in zip(comparison.pairs, sides, strict=True)]
+        return replace(comparison, pairs=pairs)
 
     def save_together(self, phase: str, comparison: Comparison) -> None:
-        """Store cases as one phase, each as it was last compared."""
-        self._cases.add(self._run.id, phase, (self._compared[id(pair.case)] for pair in comparison.pairs))
+        """Store pairs that `save_comparison` has returned once more, as one phase."""
+        self._cases.add(self._run.id, phase, (pair.stored_as for pair in comparison.pairs if pair.stored_as))
 
     def _save_answers(self, answers: Sequence[ScoredAnswer]) -> list[ScoredAnswer]:
         new = []

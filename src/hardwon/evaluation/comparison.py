@@ -19,6 +19,7 @@ from hardwon.evaluation.taught import hashes_to_remember
 from hardwon.playbook import Playbook
 from hardwon.run import Run
 from hardwon.runs.events import Caution
+from hardwon.store.cases import Side
 
 _USES_BEFORE_WARNING = 2
 _LONGEST_LABEL = 80
@@ -35,6 +36,8 @@ class Pair:
     case: Case
     before: Episode
     after: Episode
+    stored_as: tuple[Side, Side] | None = field(default=None, compare=False)
+    """Where the run's log has the two answers, once it does."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "before", to_compare_with(self.before, self.after))
@@ -223,8 +226,9 @@ def advice_when_undecided(test: HeldOut | None, for_no_gain: str) -> str:
     if test and test.more_cases and test.after > test.before:
         more = f"About {count(test.more_cases, 'more test case')} would decide: add them and run it again."
         # Cases that change in both directions are a sign of noise, which repeats average away.
-        noisy = len(test.regressions) > 1 and test.improved > 1
-        return more + " If the agent's answers vary, --repeats 3 may decide with today's cases." * noisy
+        if len(test.regressions) > 1 and test.improved > 1:
+            return f"{more} If the agent's answers vary, --repeats 3 may decide with today's cases."
+        return more
     if test is None or test.independent < needed:
         missing = needed - (test.independent if test else 0)
         return f"It takes at least {count(missing, 'more test case')} to decide: add some and run it again."

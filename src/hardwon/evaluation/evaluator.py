@@ -182,8 +182,7 @@ class Evaluator:
         sides = self._answers(old, f"{phase}, before"), self._answers(new, f"{phase}, after")
         episodes = ([answer.episode for answer in side] for side in sides)
         comparison = Comparison.of_repeats(list(map(Pair, repeated, *episodes)), len(cases))
-        self._log.save_comparison(phase, *sides, comparison)
-        return comparison
+        return self._log.save_comparison(phase, *sides, comparison)
 
     async def test(
         self, before: Candidate, after: Candidate, cases: Sequence[Case], phase: str = "test"

@@ -58,21 +58,25 @@ def mentions(text: Json, part: Json) -> bool:
     whole, wanted = " ".join(_caseless(as_text(text)).split()), " ".join(folded(part).split())
     if not wanted:  # It is no more than a full stop.
         return _caseless(as_text(part)).strip() in whole
-    first, last = wanted[0], wanted[-1]
-    start = (
-        _NUMBER_START
-        if first.isdecimal()
-        else _WORD_START
-        if first == "-" or _IS_LETTER.match(first)
-        else None
-    )
-    end = _NUMBER_END if last.isdecimal() else _WORD_END if _SHORT_LAST_WORD.search(wanted) else None
+    start, end = _boundary_before(wanted), _boundary_after(wanted)
     at = whole.find(wanted)
     while at >= 0:
         if (not start or start.match(whole, at)) and (not end or end.match(whole, at + len(wanted))):
             return True
         at = whole.find(wanted, at + 1)
     return False
+
+
+def _boundary_before(wanted: str) -> regex.Pattern[str] | None:
+    if wanted[0].isdecimal():
+        return _NUMBER_START
+    return _WORD_START if wanted[0] == "-" or _IS_LETTER.match(wanted[0]) else None
+
+
+def _boundary_after(wanted: str) -> regex.Pattern[str] | None:
+    if wanted[-1].isdecimal():
+        return _NUMBER_END
+    return _WORD_END if _SHORT_LAST_WORD.search(wanted) else None
 
 
 def _caseless(text: str) -> str:

@@ -38,6 +38,9 @@ async def find_refused(run: Run, model: Model, episodes: Sequence[Episode]) -> l
 
 
 async def _probe(model: Model, episodes: Sequence[Episode]) -> None:
-    parts = ([each.input, each.output, each.expected, each.feedback, list(each.steps)] for each in episodes)
+    parts = (
+        [episode.input, episode.output, episode.expected, episode.feedback, list(episode.steps)]
+        for episode in episodes
+    )
     text = "\n".join(clip(mask(as_text(without_images(part))), _LONGEST) for part in parts)
     await model.sample(Prompt(_INSTRUCTIONS, (Turn("user", text or "Hello."),)), Sampling())

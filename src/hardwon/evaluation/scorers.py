@@ -243,18 +243,18 @@ def _with_lessons(prompt: Prompt, guidance: Guidance) -> Prompt:
 
 
 def _with_context(prompt: Prompt, context: Context, judge: Profile) -> Prompt:
-    """Put the instructions and the steps before the answer, as far as the judge has room for them."""
-    room = judge.characters(0.2, _JUDGED_CHARACTERS)
-    steps, most = list(context.steps), room // 200
+    """Put the instructions and the steps before the answer, as far as they fit the judge's context."""
+    limit = judge.characters(0.2, _JUDGED_CHARACTERS)
+    steps, most = list(context.steps), limit // 200
     if len(steps) > most:
         steps[most // 2 : -(most // 2)] = [f"({len(steps) - most // 2 * 2} steps are left out.)"]
-    fits = sum(len(as_text(step)) for step in steps) <= room
+    fits = sum(len(as_text(step)) for step in steps) <= limit
     shown = load_prompt(__package__, "judge_context").block(
         "user",
         instructions=context.instructions,
         steps=steps,
-        room=room,
-        room_for_a_step=room if fits else room // len(steps),
+        limit=limit,
+        step_limit=limit if fits else limit // len(steps),
     )
     *earlier, last = prompt.turns
     return replace(prompt, turns=(*earlier, replace(last, text=f"{shown}\n{last.text}".lstrip("\n"))))
@@ -316,8 +316,12 @@ class PythonScorer(Scorer):
             parameters = list(inspect.signature(self._function).parameters.values())[2:]
         except ValueError:
             return []
-        named = (each for each in parameters if each.name in ("steps", "instructions", "returned"))
-        return [each.name for each in named if each.default in (each.empty, None, "", (), [])]
+        return [
+            parameter.name
+            for parameter in parameters
+            if parameter.name in ("steps", "instructions", "returned")
+            and parameter.default in (parameter.empty, None, "", (), [])
+        ]
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A cluster's worker imports the function for itself."""

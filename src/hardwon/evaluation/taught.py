@@ -33,15 +33,15 @@ def learned_from(
         for lesson in playbook.lessons(retired=True)
         if lesson.example and lesson.provenance.get("run") != run and not lesson.provenance.get("synthetic")
     )
-    teachers = [*teaching, *examples, *(Case(*scored) for scored in history.scored_in_training())]
+    sources = [*teaching, *examples, *(Case(*scored) for scored in history.scored_in_training())]
     copies: set[str] = set()
-    if taught or teachers:
-        copies = {cases[index].key for index in _like_taught(cases, teachers, taught)}
+    if taught or sources:
+        copies = {cases[index].key for index in _like_taught(cases, sources, taught)}
         # What is stored is redacted, and a case is whole.
         if redact := redact_function(config):
             hidden = _redacted(cases, redact)
             taught |= {case.key for case, twin in zip(cases, hidden, strict=True) if twin.key in taught}
-            copies |= {cases[index].key for index in _like_taught(hidden, teachers, taught)}
+            copies |= {cases[index].key for index in _like_taught(hidden, sources, taught)}
     resumes_old_run = config.resumed is not None and not config.earlier(KNOWS_NEAR_COPIES)
     return Used(taught, copies, history.used_before_near_copies(), resumes_old_run)
 
@@ -52,11 +52,11 @@ def hashes_to_remember(config: Config, cases: Sequence[Case]) -> list[str]:
     return [*all_fingerprints(cases), *(hashed for found in copies for hashed in found.hashes)]
 
 
-def _like_taught(cases: Sequence[Case], teachers: Iterable[Case], taught: set[str]) -> list[int]:
-    """Return the positions of the cases that are related to a teacher, or to a hash of `taught`."""
-    by_key = {teacher.key: teacher for teacher in teachers}
+def _like_taught(cases: Sequence[Case], sources: Iterable[Case], taught: set[str]) -> list[int]:
+    """Return the positions of the cases that are related to one of `sources`, or to a hash of `taught`."""
+    by_key = {source.key: source for source in sources}
     present = {case.key for case in cases}
-    together = [*cases, *(teacher for key, teacher in by_key.items() if key not in present)]
+    together = [*cases, *(source for key, source in by_key.items() if key not in present)]
     copies = list(find_copies(together))
     known = {
         index

@@ -13,6 +13,7 @@ from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from hardwon.core.data import Json, as_text
+from hardwon.core.text import plain_emoji
 
 Author = Literal["person", "model", "code", "unknown"]
 Scope = Literal["trace", "span", "conversation"]
@@ -197,7 +198,7 @@ def _is_truth(value: Json) -> bool:
 
 def _label(feedback: Feedback) -> str:
     text = feedback.label or (feedback.value if isinstance(feedback.value, str) else "")
-    return re.sub("[\\s_\ufe0f\U0001f3fb-\U0001f3ff-]+", "", text[:40].lower())  # Skin tones too.
+    return re.sub(r"[\s_-]+", "", plain_emoji(text[:40].lower()))
 
 
 def is_measure(name: str) -> bool:

@@ -19,8 +19,9 @@ from hardwon.core.errors import InputError, cannot
 from hardwon.core.masking import mask_data
 from hardwon.core.text import well_formed
 from hardwon.core.user_files import MAX_BYTES, UserFile
+from hardwon.store.cases import StoredCase
 
-_A_PERSONS = ("label", "note", "correction")
+_VERDICT_COLUMNS = ("label", "note", "correction")
 _EMPTY: Json = (None, "", (), [])
 
 
@@ -47,6 +48,8 @@ class Output:
     """The case's other columns, which instructions may name."""
     saved_as: str = ""
     """Its key, if it was read from the file of labels."""
+    case: StoredCase | None = None
+    """The case that it answers, if it is from a run."""
 
     @cached_property
     def row(self) -> dict[str, Json]:
@@ -165,7 +168,7 @@ def save(path: Path, output: Output, verdict: Verdict, seen: str) -> None:
         if stored.state != seen and stored != _verdict_in(said):
             raise StaleLabel("This output was labelled elsewhere after the page was loaded.")
         own = json.loads(old.line) if old else output.row
-        row = {name: value for name, value in own.items() if name not in _A_PERSONS} | said
+        row = {name: value for name, value in own.items() if name not in _VERDICT_COLUMNS} | said
         new = [] if verdict.label is None else [json.dumps(row, ensure_ascii=False)]
         if new:
             read_labels([row])  # One row that `learn` cannot read would make it refuse the whole file.
@@ -210,7 +213,7 @@ def _parsed(line: str) -> Saved:
 
 
 def _verdict_in(row: dict[str, Json]) -> Verdict:
-    label, note, correction = (None if is_blank(row.get(name)) else row[name] for name in _A_PERSONS)
+    label, note, correction = (None if is_blank(row.get(name)) else row[name] for name in _VERDICT_COLUMNS)
     return Verdict(label_value(label), as_text(note or ""), correction)
 
 
@@ -220,7 +223,9 @@ def _key_of(row: dict[str, Json]) -> str:
 
 def _has_a_role(column: str) -> bool:
     """Whether a column of this name would be taken for the input, the answer or a part of the label."""
-    return column in _A_PERSONS or names_input([column], Columns()) or names_expected([column], Columns())
+    return (
+        column in _VERDICT_COLUMNS or names_input([column], Columns()) or names_expected([column], Columns())
+    )
 
 
 def _storable(row: dict[str, Json]) -> dict[str, Json]:

@@ -104,6 +104,7 @@ def _of_case(runs: RunStore, case: StoredCase) -> Output:
         error=answer.error,
         feedback=_said(f"Score: {answer.score:g}", answer.feedback),
         columns=given.columns if given else {},
+        case=case,
     )
 
 

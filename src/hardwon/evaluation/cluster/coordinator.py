@@ -32,7 +32,7 @@ from hardwon.user_code import describe
 PATIENCE = 15.0
 """Seconds to wait for the scheduler, and for a worker when there is none."""
 
-_LOOK_EVERY = 1.0
+_POLL_SECONDS = 1.0
 _ERRORS = {kind.__name__: kind for kind in (InputError, ScorerFailed, CaseFault, PromptTooLong)}
 
 
@@ -121,7 +121,7 @@ class Cluster:
             future = self._client.submit(function, *arguments, pure=False)
             result = asyncio.ensure_future(future)
             try:
-                while not (await asyncio.wait([result], timeout=_LOOK_EVERY))[0]:
+                while not (await asyncio.wait([result], timeout=_POLL_SECONDS))[0]:
                     await self.require_workers()
                 return str(result.result())
             finally:
@@ -151,7 +151,7 @@ class Cluster:
                 raise Fault(
                     f"The cluster at {self._address} has no worker left. Start one with `dask worker`."
                 )
-            await asyncio.sleep(_LOOK_EVERY / 4)
+            await asyncio.sleep(_POLL_SECONDS / 4)
         self.jobs = self.jobs or threads
 
 

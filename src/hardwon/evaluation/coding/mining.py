@@ -44,6 +44,8 @@ _TRAILER = re.compile(r"(?mi)^(?:[\w-]+-by|change-id): .*\n?")
 
 @dataclass(frozen=True)
 class Examined:
+    """A commit with the case that it gives, or with the reason why it gives none."""
+
     commit: Commit
     case: dict[str, Json] | None
     why_not: str = ""
@@ -52,6 +54,8 @@ class Examined:
 
 @dataclass
 class Mining:
+    """A search of one repository's commits for cases."""
+
     repository: Repository
     check: str
     setup: str | None
@@ -63,6 +67,7 @@ class Mining:
     _has_run: bool = False
 
     async def through(self, commits: list[Commit]) -> AsyncIterator[Examined]:
+        """Examine each commit in turn."""
         for commit in commits:
             try:
                 yield await self._examine(commit)

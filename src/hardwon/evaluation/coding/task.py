@@ -22,6 +22,8 @@ from hardwon.store.project import Project
 
 
 class CodingTask(BaseModel):
+    """The columns of a coding case, apart from its input."""
+
     check: str
     start: str | None = None
     """A commit. With none, the project as it is."""
@@ -38,14 +40,14 @@ class CodingTask(BaseModel):
 
     @classmethod
     def of(cls, case: Case) -> "CodingTask":
+        """Read a case's columns, or say why it cannot be run."""
         try:
             task = cls.model_validate(
                 {name: value for name, value in case.extra.items() if value not in ("", None)}
             )
-            (
-                Change.from_json(task.files),
-                Change(dict.fromkeys([*task.tests, f"{task.dir}/x".removeprefix("./")])),
-            )
+            # A change refuses any path that leads out of the project.
+            Change.from_json(task.files)
+            Change(dict.fromkeys([*task.tests, f"{task.dir}/x".removeprefix("./")]))
         except (ValueError, LookupError, TypeError) as error:
             why = describe_problems(error) if isinstance(error, ValidationError) else error
             raise InputError(
@@ -56,6 +58,7 @@ class CodingTask(BaseModel):
         return task
 
     def hidden_tests(self) -> Change:
+        """Return the test files that are put in place only for the check."""
         return Repository(Project.find().root).files_of(self.commit, self.tests) if self.commit else Change()
 
     @contextlib.asynccontextmanager
@@ -66,7 +69,7 @@ class CodingTask(BaseModel):
         timeout: float,
         adjust: Callable[[Path, Collection[str]], Change] = lambda *_: Change(),
     ) -> AsyncIterator[tuple[Copies, Check]]:
-        """Copies of the start, which hold no history, and the check for them."""
+        """Yield copies of the start, which hold no history, and the check for them."""
         repository = Repository(root := Project.find().root)
         if not self.start and Path.home().is_relative_to(root):
             raise InputError(f"{root} holds your whole home folder. Run this in the cases' project.")
@@ -78,5 +81,5 @@ class CodingTask(BaseModel):
             return Change({**own.files, **adjust(folder, [*names, *own.files]).files})
 
         with copies_of(root, state, self.dir, StartingPoint(repository, self.start, overlay)) as copies:
-            cell = sandbox.for_project(root, copies.original.borrowed, self.check)
-            yield copies, Check(self.check, copies, cell, timeout)
+            confined = sandbox.for_project(root, copies.original.borrowed, self.check)
+            yield copies, Check(self.check, copies, confined, timeout)

@@ -85,7 +85,7 @@ class Auditor:
 
     def _save_evidence(self, tested: Iterable[tuple[Lesson, Effect]]) -> None:
         history, model = self.run.playbook.history(), answerer(self.run.setup)
-        unchecked = self.run.judge is not None and not self.run.judge.checked
+        unchecked = self.run.has_unchecked_judge
         for lesson, found in tested:
             if found.effect is not None and found.low is not None and found.high is not None:
                 figures = found.n, found.effect, found.low, found.high, found.verdict

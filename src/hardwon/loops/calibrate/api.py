@@ -101,7 +101,7 @@ async def run_calibrate(config: Config) -> CalibrateReport:
     labelled, notes = labelled_cases(
         file, judge.scale, good_from, instructions, trusts_references=config.expected is not None
     )
-    cases = [each.case for each in labelled]
+    cases = [output.case for output in labelled]
     used = learned_from(config, playbook, cases)
     # Labels that fed only a draft which is not live have taught this judge nothing.
     if not (unseen := used.untaught(cases) if Judge.load(judge.rubric, playbook).version else cases):
@@ -112,7 +112,8 @@ async def run_calibrate(config: Config) -> CalibrateReport:
     # From one label alone, a judge would only learn always to give it.
     teaches = config.teach and config.earlier("teach", True) and len({case.expected for case in cases}) > 1
     strategies = choose_strategies(config, agent) if teaches else []
-    splits = choose_splits(config, cases, used, trains=any(each.needs_episodes for each in strategies))
+    trains = any(strategy.needs_episodes for strategy in strategies)
+    splits = choose_splits(config, cases, used, trains=trains)
     plan = _plan(config, playbook, agent, strategies, file, cases).extended(*notes)
     plan = _plan_work(plan, config, playbook, strategies, splits, cases, unseen)
     if report := finished_result(config, playbook, plan, CalibrateReport):
@@ -181,7 +182,9 @@ def _plan(
     lessons = sum(lesson.live for lesson in playbook.lessons()) + bool(playbook.live_edit())
     labels, related = Counter(case.expected for case in cases), len(related_groups(cases))
     columns = "; ".join(f"{role} {listed(names)}" for role, names in file.columns.items())
-    together = f" Those of one input or group count once, which makes {related:,}." * (related < len(cases))
+    together = (
+        f" Those of one input or group count once, which makes {related:,}." if related < len(cases) else ""
+    )
     redact = stored_name(redact_spec(config))
     return RunPlan(
         models,
@@ -218,7 +221,7 @@ def _plan_work(
 ) -> RunPlan:
     """Add the measuring and the teaching."""
     seen = len(cases) - len(unseen)
-    left_out = f" That leaves out {seen:,} that it has learned from." * bool(seen)
+    left_out = f" That leaves out {seen:,} that it has learned from." if seen else ""
     plan = plan.extended(f"The judge is measured on {count(len(unseen), 'label')}.{left_out}")
     if not strategies:
         planned = f"Planned: up to {count(len(unseen), 'model call')}, and no teaching."

@@ -36,9 +36,9 @@ def labelled_cases(
     `instructions` are the graded agent's, for the rows that have none of their own.
     """
     labels = [label for label in rows if label.value is not None]
-    notes = [f"Left out: {count(len(rows) - len(labels), 'output')} without a label."] * (
-        len(rows) > len(labels)
-    )
+    notes = []
+    if unlabelled := len(rows) - len(labels):
+        notes.append(f"Left out: {count(unlabelled, 'output')} without a label.")
     own_scale = _scale_of_labels(labels, scale)
     if any(not isinstance(label.value, bool) for label in labels):
         notes.append(
@@ -60,7 +60,7 @@ def labelled_cases(
             "person's feedback": " ".join(_feedback(label, verdict, own_scale, with_reference=hides)),
         }
         found.append(Labelled(label, score, Case(asked, verdict, label.case.split, group, extra)))
-    if disputed := _disputed([each.case for each in found]):
+    if disputed := _disputed([labelled.case for labelled in found]):
         notes.append(
             f"People gave both labels to {count(disputed, 'output')}, so no judge can agree with all."
         )

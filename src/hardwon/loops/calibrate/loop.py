@@ -22,7 +22,11 @@ from hardwon.loops.learn.result import LearnReport
 from hardwon.loops.learn.strategy import Training
 from hardwon.run import Run
 
-_FROM_LEARN = "verdict test committed added edited removed candidates instructions instructions_diff stopped"
+_FROM_LEARN = (
+    *("verdict", "test", "committed", "added", "edited", "removed"),
+    *("candidates", "instructions", "instructions_diff", "stopped"),
+)
+"""The fields of `learn`'s result that the report takes over."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,7 @@ class Calibration:
         with self.run.database.writing():
             learned = commit(training, replace(outcome, held_back=drifts), self.splits.sizes)
             self._save_check(outcome.candidate, after)
-            taught = {name: getattr(learned, name) for name in _FROM_LEARN.split()}
+            taught = {name: getattr(learned, name) for name in _FROM_LEARN}
             advice = self._advice_after_teaching(learned, outcome, drifts=drifts)
             return self._finish(replace(report, **taught, agreement_after=after, next=advice))
 

@@ -46,11 +46,11 @@ def agreement_of(grades: Sequence[Graded]) -> Agreement | None:
     if not (n := len(grades)):
         return None
     good, bad = ([grade for grade in grades if grade.label == label] for label in ("good", "bad"))
-    good_failed, bad_passed = (sum(not grade.agrees for grade in each) for each in (good, bad))
+    good_failed, bad_passed = (sum(not grade.agrees for grade in kind) for kind in (good, bad))
     commonest, score = "good" if len(good) >= len(bad) else "bad", fmean(grade.agrees for grade in grades)
     related = related_groups([grade.labelled.case for grade in grades])
     by_judge = [fmean(grades[index].agrees for index in group) for group in related]
-    by_habit = [fmean(grades[index].label == commonest for index in group) for group in related]
+    by_commonest = [fmean(grades[index].label == commonest for index in group) for group in related]
     low, high = mean_interval(by_judge)
     called_good = len(good) - good_failed + bad_passed
     by_chance = (called_good * len(good) + (n - called_good) * len(bad)) / n**2
@@ -62,7 +62,7 @@ def agreement_of(grades: Sequence[Graded]) -> Agreement | None:
         independent=len(related),
         commonest_label=commonest,
         baseline=max(len(good), len(bad)) / n,
-        against_baseline=compare(by_habit, by_judge).verdict,
+        against_baseline=compare(by_commonest, by_judge).verdict,
         good=len(good),
         bad=len(bad),
         good_failed=good_failed,

@@ -137,8 +137,9 @@ def _store(training: Training, outcome: Outcome, gain: Gain, status: DraftStatus
         proven = [delta.with_status("proven").after for delta in outcome.candidate.draft.deltas.values()]
         playbook.commit([*_outdated_edits(training, outcome), *proven], "learn: passed the gate", run.id)
         figures = gain.n, gain.after - gain.before, gain.low, gain.high, gain.verdict
-        unchecked = run.judge is not None and not run.judge.checked
-        evidence = Evidence(run.id, answerer(run.setup), "draft", *figures, unchecked_judge=unchecked)
+        evidence = Evidence(
+            run.id, answerer(run.setup), "draft", *figures, unchecked_judge=run.has_unchecked_judge
+        )
         for lesson in proven:
             history.save_evidence(lesson, evidence)
     waiting = [] if status == "rejected" else _left_to_wait(playbook, outcome, status)

@@ -21,7 +21,7 @@ def search(visit: Visit, run: StoredRun) -> Mapping[str, object]:
     designs = result.get("designs", [])
     if archive and run.status == "running":
         designs = list(map(asdict, scored_designs(archive).values()))
-    entries = {entry.iter_id: entry for entry in (archive.entries() if archive else ()) if entry.fitness}
+    entries = _scored_entries(archive)
     return {
         "designs": designs,
         "entries": entries,
@@ -33,7 +33,7 @@ def search(visit: Visit, run: StoredRun) -> Mapping[str, object]:
 def _design(visit: Visit) -> Page:
     opened = OpenedRun.of(visit)
     archive = _archive(visit, opened.run)
-    entries = {entry.iter_id: entry for entry in (archive.entries() if archive else ()) if entry.fitness}
+    entries = _scored_entries(archive)
     if not archive or (entry := entries.get(visit.get("design"))) is None:
         raise NotFound("The archive of this search holds no such design, or has been deleted.")
     parent, patch = entries.get(entry.parent or ""), archive.patch(entry.iter_id)
@@ -51,6 +51,10 @@ def _design(visit: Visit) -> Page:
         cases=cases[paging.offset : paging.end],
         paging=paging,
     )
+
+
+def _scored_entries(archive: Archive | None) -> dict[str, Entry]:
+    return {entry.iter_id: entry for entry in archive.entries() if entry.fitness} if archive else {}
 
 
 def _archive(visit: Visit, run: StoredRun) -> Archive | None:

@@ -9,12 +9,12 @@ from pathlib import Path
 
 from hardwon.core.data import Json, as_text
 from hardwon.core.errors import InputError
-from hardwon.store.cases import CaseStore, Filter, Phase
-from hardwon.store.runs import StoredRun
+from hardwon.store.cases import CaseStore
 from hardwon.web import label_file, outputs
 from hardwon.web.label_file import Output, SavedLabels, StaleLabel, Verdict
 from hardwon.web.outputs import Outputs
 from hardwon.web.screen import Action, Conflict, NotFound, Page, Redirect, Screen, Visit
+from hardwon.web.screens.opened_run import OpenedRun
 from hardwon.web.screens.traffic import traffic_files
 
 _STRIP = 25
@@ -88,8 +88,7 @@ def _run_sources(visit: Visit) -> Iterator[_Source]:
 
 def _named_outputs(visit: Visit) -> Outputs:
     if visit.get("run"):
-        run, phase = _named_phase(visit)
-        return outputs.of_phase(visit.runs, CaseStore(visit.playbook.database), run.id, phase)
+        return _outputs_of_run(visit)
     if not visit.get("file"):
         return outputs.of_labels(visit.site.labels)
     if not 1 <= (place := visit.number("file")) <= len(files := _files(visit)):
@@ -97,13 +96,17 @@ def _named_outputs(visit: Visit) -> Outputs:
     return outputs.of_files(files[place - 1], visit.site.columns)
 
 
-def _named_phase(visit: Visit) -> tuple[StoredRun, Phase]:
-    if (run := visit.runs.summary(visit.get("run"))) is None:
-        raise NotFound(f"There is no run {visit.get('run')[:40]!r}.")
-    for phase in CaseStore(visit.playbook.database).phases(run.id):
+def _outputs_of_run(visit: Visit) -> Outputs:
+    opened = OpenedRun.of(visit)
+    for phase in opened.phases:
         if visit.get("phase") in ("", phase.name):
-            return run, phase
-    raise NotFound(f"Run {run.id} has no such outputs.")
+            return outputs.of_phase(visit.runs, opened.cases, opened.run.id, phase)
+    raise NotFound(f"Run {opened.run.id} has no such outputs.")
+
+
+def _source_address(visit: Visit) -> dict[str, str]:
+    """Return the values of the address that say which outputs are being labelled."""
+    return {name: visit.get(name) for name in ("file", "run", "phase")}
 
 
 def _label(visit: Visit) -> Page:
@@ -131,20 +134,12 @@ def _page(visit: Visit, source: Outputs, number: int, problem: InputError | None
         "fields": {name: visit.form.get(name, text) for name, text in fields.items()},
         "strip": list(enumerate(map(saved.of, source.keys(start, _STRIP)), start + 1)),
         "saved": saved,
-        "held_out": _note_look(visit, number),
+        "held_out": output.case is not None and visit.shows([output.case]),
         "problem": problem and str(problem),
-        "address": {name: visit.get(name) for name in ("file", "run", "phase")},
+        "address": _source_address(visit),
     }
     status = 409 if isinstance(problem, Conflict | StaleLabel) else 400 if problem else 200
     return Page("label.html", f"Label {number:,} of {source.size:,}", values, status=status)
-
-
-def _note_look(visit: Visit, number: int) -> bool:
-    if not visit.get("run"):
-        return False
-    _, phase = _named_phase(visit)
-    shown = CaseStore(visit.playbook.database).select(phase, Filter(), number - 1, 1)
-    return visit.shows(shown)
 
 
 def _next_unlabelled(source: Outputs, saved: SavedLabels, after: int) -> int | None:
@@ -167,7 +162,7 @@ def _save(visit: Visit) -> Redirect | Page:
         label_file.save(path, output, _verdict_sent(visit, output, old), visit.form.get("seen", ""))
     except InputError as problem:
         return _page(visit, source, number, problem)
-    address = {name: visit.get(name) for name in ("file", "run", "phase")}
+    address = _source_address(visit)
     if not word:
         back = visit.url("label", number=number, **address) if any(address.values()) else visit.url("labels")
         return Redirect(back, "Cleared the label.")

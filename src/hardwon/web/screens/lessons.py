@@ -41,14 +41,14 @@ class _Fields:
 def _lesson(visit: Visit) -> Page:
     playbook, lesson = visit.playbook, _named(visit)
     history, store = playbook.history(), CaseStore(playbook.database)
-    show, keys = visit.choice("cases", "taught", *_CHANGED), _keys_of_teachers(lesson)
+    show, keys = visit.choice("cases", "taught", *_CHANGED), _keys_of_source_cases(lesson)
     changed = store.count_changed_with(lesson.id)
     counts = {"taught": len(keys), "fixed": changed["fixed"], "broken": changed["broken"]}
     paging = visit.paging(counts[show], _CASES_ON_A_PAGE)
     if show in _CHANGED:
         cases = store.changed_with(lesson.id, _CHANGED[show], paging.offset, paging.size)
     else:
-        cases = list(_teachers(store, lesson, keys, paging))
+        cases = list(_source_cases(store, lesson, keys, paging))
     cases = [case for case in cases if not visit.saved or case.run == visit.reported_run]
     visit.shows(cases)
     values = {
@@ -98,14 +98,14 @@ def _draft_passed(visit: Visit, lesson: Lesson) -> bool:
     return waits and bool(visit.playbook.catalogue().draft_passed(str(run)))
 
 
-def _keys_of_teachers(lesson: Lesson) -> list[str]:
+def _keys_of_source_cases(lesson: Lesson) -> list[str]:
     keys = [*_listed(lesson, "case"), *_listed(lesson, "cases")]
     if not keys and lesson.example and _runs_of(lesson):
         keys = [Case(lesson.example.input).key]
     return list(dict.fromkeys(key for key in keys if isinstance(key, str)))
 
 
-def _teachers(store: CaseStore, lesson: Lesson, keys: list[str], paging: Paging) -> Iterator[StoredCase]:
+def _source_cases(store: CaseStore, lesson: Lesson, keys: list[str], paging: Paging) -> Iterator[StoredCase]:
     """Yield the cases that taught a lesson, as the agent first answered them in the run that learned it."""
     for key in keys[paging.offset : paging.end]:
         found = (store.first_with_input(run, key) for run in _runs_of(lesson))

@@ -1,14 +1,15 @@
 """A playbook's lessons, its instructions, and what has been observed of its lessons."""
 
+from collections.abc import Callable
 from functools import partial
 
-from hardwon.playbook import STANDINGS, standing_of
+from hardwon.playbook import STANDINGS, Lesson, standing_of
 from hardwon.playbook.instructions import original_of
 from hardwon.playbook.observations import CAVEAT, recurrences
 from hardwon.playbook.staleness import stale_lessons
 from hardwon.store.project import Project
 from hardwon.web.changes import state_of
-from hardwon.web.screen import Page, Screen, Visit
+from hardwon.web.screen import PAGE_SIZE, Page, Paging, Screen, Visit
 
 
 def _lessons(visit: Visit) -> Page:
@@ -17,10 +18,10 @@ def _lessons(visit: Visit) -> Page:
     with playbook.database.reading():
         catalogue = playbook.catalogue()
         counts = catalogue.counts()
-        paging = visit.paging(catalogue.search(standing, words, 0, 0)[1] if words else counts[standing])
         if words:
-            lessons, _ = catalogue.search(standing, words, paging.offset, paging.size)
+            lessons, paging = _page_of_search(visit, partial(catalogue.search, standing, words))
         else:
+            paging = visit.paging(counts[standing])
             lessons = catalogue.lessons(standing, paging.offset, paging.size)
         values = {
             "standing": standing,
@@ -31,6 +32,18 @@ def _lessons(visit: Visit) -> Page:
             "state_of": partial(state_of, playbook),
         }
     return Page("lessons.html", "Playbook", values)
+
+
+def _page_of_search(
+    visit: Visit, search: Callable[[int, int], tuple[list[Lesson], int]]
+) -> tuple[list[Lesson], Paging]:
+    """A search also counts its results, so it is repeated only if the address names a page past the end."""
+    offset = max(0, visit.number("page", 1) - 1) * PAGE_SIZE
+    lessons, total = search(offset, PAGE_SIZE)
+    paging = visit.paging(total)
+    if paging.offset != offset:
+        lessons, _ = search(paging.offset, PAGE_SIZE)
+    return lessons, paging
 
 
 def _instructions(visit: Visit) -> Page:
