@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 import pytest
+from manual.reader import commands_in
 from support.projects import write
 from support.world import tickets
 
@@ -56,20 +57,18 @@ def test_the_settings_examples_are_valid(text):
     assert Catalogue(settings["models"]).spec(settings["model"]).price
 
 
-def commands_in(page):
-    """The arguments of each `hardwon` command in a script, or after the prompt of a console session."""
-    lines = "".join(blocks_in(page, "sh")).replace("\\\n", "").splitlines()
-    lines += re.findall(r"(?m)^\$ (.*)", "".join(blocks_in(page, "console")).replace("\\\n", ""))
+def arguments_in(page):
+    """The arguments of each `hardwon` command, also of those that `tests/manual` has to leave out."""
     return [
         shlex.split(arguments, comments=True)
-        for line in lines
-        for arguments in re.findall(r"(?:^|&& )hardwon (.*?)(?= [|>] | && |$)", line)
+        for command in commands_in(page.read_text("utf-8"))
+        for arguments in re.findall(r"(?:^|&& )hardwon (.*?)(?= [|>] | && |$)", command.text)
     ]
 
 
-@pytest.mark.parametrize("page", list(filter(commands_in, PAGES)), ids=name_of)
+@pytest.mark.parametrize("page", list(filter(arguments_in, PAGES)), ids=name_of)
 def test_the_commands_and_their_options_exist(page):
-    for words in commands_in(page):
+    for words in arguments_in(page):
         write({found[1]: "A text." for word in words if (found := re.match(r"(?:\w+[=:])?@(.*)", word))})
         write({word: "" for word in words if re.fullmatch(r"[\w-]+\.(csv|jsonl?)", word)})
         command, context = main, click.Context(main, **main.context_settings)

@@ -8,7 +8,7 @@ from manual.desks import PROMPT, Desks, copy_the_example, write_a_readers_files
 from manual.reader import following
 from support.judged import LESSON, labels
 from support.projects import BROKEN, FIXED, PYTHON, UNIT_TESTS, git, repository, write
-from support.shell import write_cases
+from support.shell import run, write_cases
 
 
 def test_evaluate_and_audit(server):
@@ -53,7 +53,9 @@ def test_check_and_teach_a_judge(server):
         assert len(server.seen) == 22
         taught = page.run("--teacher").stdout
         assert "Verdict: better" in taught
-        page.replacements["judge-1a2b3c4d"] = re.search(r"judge-\w{8}", taught)[0]
+        page.replacements["judge-1a2b3c4d"] = playbook = re.search(r"judge-\w{8}", taught)[0]
         assert LESSON in page.run("playbook list").stdout
         page.run("playbook export")
         assert LESSON in Path("judge.jsonl").read_text()
+        page.run("playbook revert")
+    assert LESSON not in run("playbook", "list", "--playbook", playbook).stdout
