@@ -60,6 +60,8 @@ def test_long_lists_come_in_pages(served, playbook):
     for path in ("/playbook?", "/playbook?q=rule&", "/playbook/versions/1?", "/playbook/difference?old=0&"):
         pages = [re.findall(r"Rule (\d+)\.", served.get(f"{path}page={page}")) for page in (1, 2)]
         assert pages == [list(map(str, range(50))), list(map(str, range(50, 60)))]
+    past_the_end = served.get("/playbook?q=rule&page=9")
+    assert re.findall(r"Rule (\d+)\.", past_the_end) == pages[1]
 
 
 def test_a_lesson_shows_the_cases_that_taught_it_and_those_that_it_fixed(served, playbook, world):
