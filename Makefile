@@ -30,11 +30,14 @@ test-toolchains: $(INSTALLED)
 	npm install --prefix $(PROGRAMS)/toolchains --ignore-scripts --no-package-lock --no-audit --no-fund
 	NODE_PACKAGES=$(abspath $(PROGRAMS))/toolchains/node_modules $(BIN)/pytest -q tests/toolchains $(TESTS)
 
-# make bench DATA=folder [BENCH='--model openai:NAME --jobs 8']; docs/benchmarks.md describes the data.
-DATA ?= ../shared/data
+# make bench TEACHER=openai:NAME [DATA=folder] [BENCH='--only learn gepa']; docs/benchmarks.md describes it.
+# Without DATA, it builds the tasks from their public sources, which it clones into SOURCES.
+SOURCES ?= benchmarks/.state/sources
+BUILT_TASKS := benchmarks/.state/tasks
 bench: $(INSTALLED)
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[meaning]'
-	$(BIN)/python benchmarks/race $(DATA) banking slots $(BENCH)
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[meaning]' matplotlib==3.11.2
+	$(if $(DATA),,$(BIN)/python benchmarks/tasks.py $(SOURCES) $(BUILT_TASKS))
+	$(BIN)/python benchmarks/race $(or $(DATA),$(BUILT_TASKS)) $(if $(TEACHER),--teacher '$(TEACHER)') $(BENCH)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

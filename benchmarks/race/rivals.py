@@ -1,17 +1,24 @@
 """Installing the peers, each in an environment of its own, and running them."""
 
+import contextlib
+import fcntl
 import json
 import os
-import random
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
-PEERS = {
-    "GEPA": ("gepa", ["gepa==0.1.4", "openai"]),
-    "DSPy": ("dspy", ["dspy==3.5.1"]),
-    "ace-framework": ("ace", ["ace-framework==0.13.0"]),
+SKILLOPT = ("https://github.com/microsoft/SkillOpt", "v0.2.0", "SkillOpt.source")
+"""Its wheel lacks its prompts and default settings, so it is installed from a clone, as its guide says."""
+REQUIREMENTS = {
+    "gepa": ["gepa==0.1.4", "openai==3.76.1"],
+    "dspy": ["dspy==3.5.1", "optuna==5.1.0"],
+    "ace": ["ace-framework==0.13.0", "pydantic-ai-slim==2.85.0", "litellm==1.115.1", "openai==3.76.1"],
+    "skillopt": [f"--editable={SKILLOPT[2]}", "openai==3.76.1"],
 }
+WRAPPING = {"dspy": 32, "ace": 208}
+"""The reply tokens that a peer gets on top: for DSPy's JSON, and for ace-framework's reasoning."""
 
 # Nothing else of this environment reaches a peer, so it has no key and no settings.
 QUIET = {
@@ -25,42 +32,56 @@ QUIET = {
     "PYDANTIC_AI_NO_VERSION_CHECK": "1",
     "PYTHONHASHSEED": "0",
     "PYTHONUNBUFFERED": "1",
+    "PYTHONUTF8": "1",
+    "PYTHONWARNINGS": "ignore",
 }
 
 
+@contextlib.contextmanager
+def locked(folder):
+    """Wait until no other process works in a folder."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
 def installed(peer, home, python):
-    name, requirements = PEERS[peer]
-    folder = home / name
-    mark = folder / "requirements.json"
-    if not mark.exists() or json.loads(mark.read_text()) != requirements:
-        subprocess.run([python, "-m", "venv", "--clear", folder], check=True)
-        subprocess.run([folder / "bin/pip", "install", "--quiet", *requirements], check=True)
-        mark.write_text(json.dumps(requirements))
-    return folder / "bin/python"
+    """Return the Python of a peer's environment, which is made if it is not there."""
+    own, mark = home / peer / "bin/python", home / peer / "requirements.json"
+    with locked(home):
+        if mark.exists() and json.loads(mark.read_text("utf-8")) == REQUIREMENTS[peer]:
+            return own
+        print(f"Installing {peer} into {home / peer}", file=sys.stderr)
+        repository, tag, clone = SKILLOPT
+        if peer == "skillopt" and not (home / clone).exists():
+            _run("git", "clone", "--quiet", "--depth=1", f"--branch={tag}", repository, clone, cwd=home)
+        _run(python, "-m", "venv", "--without-pip", home / peer)
+        pip = [sys.executable, "-m", "pip", "--python", own]
+        _run(*pip, "install", "--quiet", "--no-compile", *REQUIREMENTS[peer], cwd=home)
+        mark.write_text(json.dumps(REQUIREMENTS[peer]), "utf-8")
+    return own
 
 
-def run_peer(peer, python, task, urls, allowance, threads, log):
-    """Its outputs for the test inputs, or why it could not run. It never sees the test answers."""
-    train = [[case.input, case.expected] for case in task.split("train")]
-    with tempfile.TemporaryDirectory() as folder, log.open("w") as output:
-        job = {
-            "instructions": task.instructions,
-            "train": random.Random(0).sample(train, len(train)),
-            "validation": [[case.input, case.expected] for case in task.split("validation")],
-            "test_inputs": [case.input for case in task.split("test")],
-            "allowance": allowance,
-            "threads": threads,
-            "result": f"{folder}/result.json",
-            **urls,
-        }
+def run_peer(peer, home, python, job, folder):
+    """Return a peer's outputs for the test inputs, with its versions. What it learned stays in `folder`."""
+    own, script = installed(peer, home, python), Path(__file__).absolute().parent / f"peers/run_{peer}.py"
+    with tempfile.TemporaryDirectory() as empty, (folder / "log.txt").open("w") as log:
         ended = subprocess.run(
-            [python, Path(__file__).absolute().parent / f"peers/run_{PEERS[peer][0]}.py"],
-            input=json.dumps(job).encode(),
-            stdout=output,
-            stderr=output,
-            cwd=folder,
-            env=QUIET | {"HOME": folder, "PATH": os.defpath},
+            [own, script],
+            input=json.dumps(job | {"folder": str(folder)}).encode(),
+            stdout=log,
+            stderr=log,
+            cwd=empty,
+            env=QUIET | {"HOME": empty, "PATH": os.defpath},
         )
-        if ended.returncode:
-            raise RuntimeError(f"{peer} ended with status {ended.returncode}. See {log}.")
-        return json.loads(Path(job["result"]).read_text())
+    if ended.returncode:
+        raise SystemExit(f"{peer} ended with status {ended.returncode}. See {log.name}.")
+    return json.loads((folder / "outputs.json").read_text("utf-8"))
+
+
+def _run(*command, cwd=None):
+    try:
+        subprocess.run(command, cwd=cwd, check=True)
+    except (OSError, subprocess.CalledProcessError) as error:
+        raise SystemExit(f"A peer could not be installed: {error}") from error

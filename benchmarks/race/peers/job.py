@@ -1,40 +1,60 @@
-"""A peer's side of the race. It runs in the peer's own environment, so it needs only the standard library."""
+"""A peer's side of the race. It runs in the peer's own environment, and reaches the models by the meter."""
 
 import json
+import random
 import sys
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version
 from pathlib import Path
 from types import SimpleNamespace
 
-PATIENCE = 3600
-"""Seconds for one reply of a slow model."""
-
 job = SimpleNamespace(**json.load(sys.stdin))
-
-
-def text(value):
-    return value if isinstance(value, str) else json.dumps(value)
+random.Random(0).shuffle(job.train)
 
 
 def grade(expected, output):
-    """The score that all entrants are judged by, and feedback that names the right answer."""
-    value, remark = _post("score", [expected, output])
-    return value, "Correct." if value == 1 else f"{remark} The right answer is {text(expected)}".strip()
+    """Return the score that all entrants are judged by, and feedback that names the right answer."""
+    score = _post("score", [expected, output])
+    wrong = f"Incorrect. The whole answer should be exactly: {expected}"
+    return score, "Correct." if score == 1 else wrong
 
 
 def out_of_tokens(*_):
-    return _post("spent", None) >= job.allowance
+    """Return whether the allowance is spent. A peer asks between its steps, so it finishes the last one."""
+    spent = _post("spent", None)
+    if spent is None:
+        sys.exit("A model could not be reached.")
+    return spent >= job.allowance
 
 
-def finish(answer):
+def student(url, **settings):
+    """Return a function from chat messages to the student's answer, which is empty for too long a prompt."""
+    from openai import BadRequestError, OpenAI
+
+    client = OpenAI(base_url=f"{url}/v1", api_key="none", timeout=job.patience)
+
+    def answer(messages):
+        try:
+            reply = client.chat.completions.create(model="student", messages=messages, **settings)
+        except BadRequestError:
+            return ""
+        return reply.choices[0].message.content or ""
+
+    return answer
+
+
+def chat(system, text):
+    return [{"role": "system", "content": system}, {"role": "user", "content": text}]
+
+
+def finish(answer, learned, packages, **details):
+    """Save what the peer has learned, and its answers to the test inputs."""
+    Path(job.folder, "learned.txt").write_text(learned)
     with ThreadPoolExecutor(job.threads) as pool:
-        Path(job.result).write_text(json.dumps({"outputs": list(pool.map(answer, job.test_inputs))}))
-
-
-def give_up(why):
-    Path(job.result).write_text(json.dumps({"failed": why}))
-    sys.exit()
+        outputs = list(pool.map(answer, job.test_inputs))
+    said = {"outputs": outputs, "versions": {name: version(name) for name in packages}, "details": details}
+    Path(job.folder, "outputs.json").write_text(json.dumps(said))
 
 
 def _post(route, value):

@@ -1,58 +1,110 @@
-"""ace-framework's `ACELiteLLM`, with its own agent, reflector and skill manager."""
+"""ace-framework's pipeline: the teacher is its reflector and its skill manager, and the student its agent.
 
+Its built-in agent does not suit a small model, which cannot call the tool that the answer goes through, and
+which answers the sample question in that agent's prompt. So the student is an agent of our own, as its guide
+to integration describes. It reasons first, like the built-in one, under a schema that the server enforces.
+"""
+
+import itertools
+import json
 import logging
 import os
+import sys
 
-from ace import ACELiteLLM, EnvironmentResult, Sample, TaskEnvironment
-from job import PATIENCE, finish, give_up, grade, job, out_of_tokens, text
-from pydantic_ai.exceptions import ModelAPIError, UnexpectedModelBehavior
+from ace import (
+    ACE,
+    EnvironmentResult,
+    Reflector,
+    Sample,
+    Skillbook,
+    SkillManager,
+    TaskEnvironment,
+    wrap_skillbook_context,
+)
+from ace.core.outputs import AgentOutput
+from job import chat, finish, grade, job, out_of_tokens, student
 
-TRIES = 2
-"""If it gets through none of the first few cases, it cannot run on this model."""
+FIELDS = {"reasoning": {"type": "string"}, "final_answer": {"type": "string"}}
+SCHEMA = {"type": "object", "properties": FIELDS, "required": list(FIELDS), "additionalProperties": False}
+FORMAT = (
+    'Reply with a JSON object. Put one or two sentences in "reasoning", and nothing but the answer in '
+    '"final_answer".'
+)
+
+
+class NoReplyError(Exception):
+    """The student's server turned the prompt down, as it does once the skillbook outgrows the context."""
+
+
+class Student:
+    def __init__(self, url):
+        schema = {"name": "reply", "schema": SCHEMA, "strict": True}
+        self.ask = student(url, response_format={"type": "json_schema", "json_schema": schema})
+
+    def generate(self, *, question, context, skillbook, **_):
+        system = "\n\n".join(filter(None, [context, wrap_skillbook_context(skillbook).strip(), FORMAT]))
+        if not (reply := self.ask(chat(system, question))):
+            raise NoReplyError
+        try:
+            return AgentOutput(**json.loads(reply))
+        except (ValueError, TypeError):  # It was cut off, which the reflector can learn from.
+            return AgentOutput(reasoning=reply, final_answer="")
+
+    def answer(self, text, skillbook):
+        """Return the answer, or None if there was no reply."""
+        try:
+            return self.generate(question=text, context=job.instructions, skillbook=skillbook).final_answer
+        except NoReplyError:
+            return None
 
 
 class Graded(TaskEnvironment):
     def evaluate(self, sample, agent_output):
-        value, feedback = grade(sample.metadata["expected"], agent_output.final_answer)
-        return EnvironmentResult(feedback, sample.ground_truth, {"correct": value})
+        score, feedback = grade(sample.ground_truth, agent_output.final_answer)
+        return EnvironmentResult(feedback, sample.ground_truth, {"accuracy": score})
 
 
-def note_failure(record):
-    if record.levelno >= logging.ERROR:
-        logged.append(record.getMessage())
+def count_failure(record):
+    """Its skill manager only logs a failure, and the case's result does not show it."""
+    details["failed_updates"] += record.levelno >= logging.ERROR
     return True
 
 
-def learner(url, skillbook=None):
-    os.environ.update(OPENAI_BASE_URL=f"{url}/v1", OPENAI_API_KEY="none")
-    settings = {"temperature": 0, "timeout": PATIENCE}
-    return ACELiteLLM("openai-chat:teacher", skillbook=skillbook, model_settings=settings)
+def learn():
+    """Learn case by case, in epochs, and return the last skillbook that fits the student's context."""
+    agent, settings = Student(job.learning_url), {"timeout": job.patience}
+    runner = ACE.from_roles(
+        agent=agent,
+        reflector=Reflector("openai-chat:reflector", model_settings=settings),
+        skill_manager=SkillManager("openai-chat:manager", model_settings=settings),
+        environment=Graded(),
+    )
+    fitted, cases = Skillbook(), itertools.cycle(job.train)
+    while not out_of_tokens():
+        (text, expected), before = next(cases), runner.skillbook.clone()
+        [result] = runner.run([Sample(text, job.instructions, expected)])
+        if isinstance(result.error, NoReplyError):
+            return fitted
+        fitted = before
+        details["cases"] += 1
+        details["failed_updates"] += bool(result.error)
+        print(f"Case {details['cases']}: {len(runner.skillbook.skills())} skills", result.error or "")
+        if details["failed_updates"] == details["cases"] == 3:
+            sys.exit("Its reflector or its skill manager failed on each of the first cases.")
+    longest = max((text for text, _ in job.train), key=len)
+    return fitted if agent.answer(longest, runner.skillbook) is None else runner.skillbook
 
 
-# Its skill manager only logs its failures, and the case's result does not show them.
-logged = []
-logging.getLogger("ace.implementations.skill_manager").addFilter(note_failure)
-
-ace, errors = learner(job.learning_url), []
-for number, (input, expected) in enumerate(job.train, 1):
-    [result] = ace.learn([Sample(input, job.instructions, text(expected), {"expected": expected})], Graded())
-    errors += [f"{result.failed_at}: {result.error}"] if result.error else logged[-1:]
-    logged.clear()
-    if len(errors) == number and not ace.skillbook.skills() and (number == TRIES or out_of_tokens()):
-        give_up(errors[-1])
-    if out_of_tokens():
-        break
-learned = learner(job.test_url, ace.skillbook)
-
-
-def answer(input):
-    try:
-        return learned.ask(input, job.instructions)
-    except UnexpectedModelBehavior:
-        return ""
-
-
-try:
-    finish(answer)
-except ModelAPIError as error:
-    give_up(f"answering a test case: {error}")
+# The skill manager's search asks LiteLLM for embeddings, which reads these too.
+os.environ.update(dict.fromkeys(["OPENAI_BASE_URL", "OPENAI_API_BASE"], f"{job.learning_url}/v1"))
+os.environ["OPENAI_API_KEY"] = "none"
+details = {"cases": 0, "failed_updates": 0}
+logging.getLogger("ace.implementations.skill_manager").addFilter(count_failure)
+skillbook, tested = learn(), Student(job.test_url)
+finish(
+    lambda text: tested.answer(text, skillbook) or "",
+    skillbook.as_prompt(),
+    ["ace-framework", "pydantic-ai-slim"],
+    skills=len(skillbook.skills()),
+    **details,
+)
