@@ -145,6 +145,7 @@ def test_a_final_reflection_saves_the_third_turn(studio):
         "final": True,
     }
     assert (studio.evolve(iterations=1).best.iter_id, len(studio.seen_by("proposer"))) == ("iter_1", 2)
+    assert run_json("propose")["patch"] == patch
 
 
 def test_the_implementer_can_check_and_try_its_design_a_few_times(studio):

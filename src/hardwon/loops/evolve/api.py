@@ -211,7 +211,7 @@ async def run_propose(config: Config) -> Proposed:
             archive=str(archive.path),
             best=scored_designs(archive)[archive.best().iter_id],
             usage=run.usage,
-            **mask_data(proposal.idea.model_dump(exclude={"reflection"})),
+            **mask_data(proposal.idea.model_dump(include={"name", "thought", "patch"})),
         )
         run.finish(asdict(result))
     return result
