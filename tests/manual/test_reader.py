@@ -8,12 +8,6 @@ from manual.reader import ROOT, Page, commands_in
 
 NOT_RUN = {"docs/benchmarks.md": "Its commands measure for minutes or hours, most of them on real models."}
 
-TO_DO = {
-    # Loops
-    "docs/guides/evolve.md",
-    "docs/guides/solve.md",
-}
-
 
 def test_every_page_with_a_shell_block_is_followed_or_listed():
     pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/*/README.md")]
@@ -21,7 +15,7 @@ def test_every_page_with_a_shell_block_is_followed_or_listed():
     tests = "".join(file.read_text("utf-8") for file in Path(__file__).parent.glob("test_*.py"))
     followed = set(re.findall(r'with following\("(.*?)"\)', tests))
     assert sorted(page.relative_to(ROOT).as_posix() for page in with_commands) == sorted(
-        [*followed, *NOT_RUN, *TO_DO]
+        [*followed, *NOT_RUN]
     )
 
 
