@@ -126,7 +126,7 @@ async def _write(
 def _as_case(item: NewCase, model: Example) -> Case | None:
     """Return what the teacher wrote as a case, unless it lacks the form of its model."""
     input, answer = _like(model.input, item.input), _like(model.output, item.answer)
-    if not input or answer is None or (isinstance(input, dict) and input.keys() != dict(model.input).keys()):
+    if not input or answer is None or (isinstance(model.input, dict) and input.keys() != model.input.keys()):
         return None
     return Case(input, answer)
 
