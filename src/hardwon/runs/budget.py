@@ -53,7 +53,7 @@ class Budget:
         self._warned = False
         self._least_reported = NOTHING
         self._usable = limits
-        self._kept: Callable[[], Usage] = lambda: NOTHING
+        self._reserve: Callable[[], Usage] = lambda: NOTHING
         self._add(spent)
 
     @property
@@ -137,17 +137,17 @@ class Budget:
             self._usable = limits
 
     @contextmanager
-    def keeping(self, reserve: Callable[[], Usage]) -> Iterator[None]:
+    def reserving(self, reserve: Callable[[], Usage]) -> Iterator[None]:
         """Inside, work ends with `ReserveReached` when only what `reserve` returns is left."""
-        outer, self._kept = self._kept, reserve
+        outer, self._reserve = self._reserve, reserve
         try:
             yield
         finally:
-            self._kept = outer
+            self._reserve = outer
 
     def left(self) -> Limits:
         """Return the limits for a run that goes on from this one."""
-        limits, used = self.limits, self._known + self._kept()
+        limits, used = self.limits, self._known + self._reserve()
         return replace(
             limits,
             calls=limits.calls and max(0, limits.calls - used.calls),
@@ -184,9 +184,9 @@ class Budget:
 
     def exhausted(self, limit: str | None = None) -> BudgetExhausted:
         """Return the error for `limit`, by default for the limit that is nearest."""
-        kept = self._kept()
-        limit = limit or max(self._shares(kept), key=lambda share: share[1] / share[2])[0]
-        allowed, reserved = getattr(self.limits, limit), bool(getattr(kept, limit, 0))
+        reserve = self._reserve()
+        limit = limit or max(self._shares(reserve), key=lambda share: share[1] / share[2])[0]
+        allowed, reserved = getattr(self.limits, limit), bool(getattr(reserve, limit, 0))
         how = "reached" if self._usable is self.limits and not reserved else "had only its reserve left of"
         error = ReserveReached if reserved else BudgetExhausted
         return error(f"The budget ran out: the run {how} --max-{limit} {allowed:.10g}.")
@@ -214,15 +214,15 @@ class Budget:
 
     def _passed_by(self, usage: Usage, *, count_held: bool = True) -> str | None:
         total = sum(map(_priced, [usage, *self._held] if count_held else [usage]), self._known)
-        total += self._kept()
+        total += self._reserve()
         for name in ("calls", "tokens", "cost"):
             allowed = getattr(self._usable, name)
             if allowed is not None and getattr(total, name) > allowed:
                 return name
         return None
 
-    def _shares(self, kept: Usage = NOTHING) -> list[tuple[str, float, float]]:
-        known = self._known + kept
+    def _shares(self, reserve: Usage = NOTHING) -> list[tuple[str, float, float]]:
+        known = self._known + reserve
         used = {"calls": known.calls, "tokens": known.tokens, "cost": known.cost or 0.0, "time": self.seconds}
         return [(name, used[name], allowed) for name in used if (allowed := getattr(self.limits, name))]
 

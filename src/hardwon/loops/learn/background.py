@@ -12,7 +12,7 @@ from hardwon.evaluation.scorers import CommandScorer, PythonScorer
 from hardwon.loops.learn.strategy import Training
 from hardwon.user_code import import_object
 
-_LEAST_ROOM = 4000
+_LOWEST_LIMIT = 4000
 
 
 @dataclass(frozen=True)
@@ -27,12 +27,12 @@ class Background:
     """Whether the user's own code scores the answers."""
     scorer: str = ""
     """How the author of that code describes it."""
-    room: int = 0
+    limit: int = 0
     """The characters that each of these may take."""
 
 
 def background_for(training: Training, role: str, failures: Sequence[Episode]) -> Background:
-    """Return the background of a batch. It shares the room of the instructions, and a weak role gets none."""
+    """Return the background of a batch. It shares the limit of the instructions. A weak role gets none."""
     if not training.has_an_agent or not training.run.models[role].profile.strong:
         return Background()
     agent, scorer = training.evaluator.agent, training.evaluator.scorer
@@ -44,11 +44,11 @@ def background_for(training: Training, role: str, failures: Sequence[Episode]) -
     tools += [tool for failure in failures for tool in tools_of(training.case_of(failure).extra)]
     distinct = list({repr(tool): asdict(tool) for tool in tools}.values())
     parts = [as_text(part) for part in (description, distinct, rule) if part]
-    room = max(training.room(role).instructions - len(training.instructions), _LEAST_ROOM)
-    if sum(map(len, parts)) > room:
-        room //= len(parts)
+    limit = max(training.prompt_limits(role).instructions - len(training.instructions), _LOWEST_LIMIT)
+    if sum(map(len, parts)) > limit:
+        limit //= len(parts)
         training.note_once(
             "The descriptions of the agent, its tools and the scorer are shortened to fit the teacher's "
             "context (`context_tokens`)."
         )
-    return Background(description, distinct, isinstance(scorer, PythonScorer | CommandScorer), rule, room)
+    return Background(description, distinct, isinstance(scorer, PythonScorer | CommandScorer), rule, limit)

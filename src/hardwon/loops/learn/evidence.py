@@ -1,4 +1,4 @@
-"""Fitting episodes into a role's prompt. The room follows from the model's context."""
+"""Fitting episodes into a role's prompt. Its limits follow from the model's context."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -27,7 +27,7 @@ _COMPARED = 400
 
 
 @dataclass(frozen=True)
-class Room:
+class PromptLimits:
     """The characters that each part of a role's prompt may take."""
 
     instructions: int
@@ -36,7 +36,7 @@ class Room:
     passes: int
 
     @classmethod
-    def of(cls, profile: Profile) -> "Room":
+    def of(cls, profile: Profile) -> "PromptLimits":
         """Share out a model's context. A fifth is left for the role's own prompt and its reply."""
         passes = profile.characters(0.1, 40_000) if profile.strong else 0
         lessons = profile.characters(0.1, 60_000) if profile.strong else 0
@@ -44,21 +44,21 @@ class Room:
 
 
 class Shortener:
-    """Shortens the longest texts of some episodes, each by itself, and only as far as the room requires.
+    """Shortens the longest texts of some episodes, each by itself, and only as far as the limit requires.
 
-    Steps give way first: inputs and answers stay whole while they take at most half of the room.
+    Steps give way first: inputs and answers stay whole while they take at most half of the limit.
     """
 
-    def __init__(self, episodes: Sequence[Episode], room: int) -> None:
+    def __init__(self, episodes: Sequence[Episode], limit: int) -> None:
         bare = [replace(episode, steps=()) for episode in episodes]
         whole, without_steps = sum(map(size_of, episodes)), sum(map(size_of, bare))
-        self.shortens = whole > room
+        self.shortens = whole > limit
         """Whether anything has to be cut."""
         steps = whole - without_steps
-        for_steps = min(steps, room - min(without_steps, room // 2))
-        self._limit = _limit_for(list(map(_shown, bare)), without_steps - (room - for_steps))
+        for_steps = min(steps, limit - min(without_steps, limit // 2))
+        self._limit = _limit_for(list(map(_shown, bare)), without_steps - (limit - for_steps))
         self._step_limit = _limit_for([episode.steps for episode in episodes], steps - for_steps)
-        self._room_for_steps = for_steps // len(episodes) if self._step_limit == _SHORTEST_TEXT else WHOLE
+        self._limit_of_all_steps = for_steps // len(episodes) if self._step_limit == _SHORTEST_TEXT else WHOLE
 
     def __call__(self, value: Json) -> str:
         """Return a part of an episode as it is quoted in a prompt."""
@@ -67,8 +67,8 @@ class Shortener:
     def steps(self, steps: Sequence[Json]) -> str:
         """Return the steps. If even short ones are too many, the first and the last stay."""
         kept = list(steps)
-        while len(text := _quoted(kept, self._step_limit)) > self._room_for_steps and len(kept) > 3:
-            half = min((len(kept) - 2) // 2, len(kept) * self._room_for_steps // len(text) // 2) or 1
+        while len(text := _quoted(kept, self._step_limit)) > self._limit_of_all_steps and len(kept) > 3:
+            half = min((len(kept) - 2) // 2, len(kept) * self._limit_of_all_steps // len(text) // 2) or 1
             kept = [*steps[:half], f"({len(steps) - 2 * half} steps left out)", *steps[-half:]]
         return text
 
@@ -95,12 +95,12 @@ def with_images(prompt: Prompt, images: Sequence[str]) -> Prompt:
     return replace(prompt, turns=(*earlier, replace(last, text=text))).showing(images)
 
 
-def how_many_fit(failures: Sequence[Episode], room: int) -> int:
+def how_many_fit(failures: Sequence[Episode], limit: int) -> int:
     """Return how many of the first failures fit whole. It is at least a few, which are then shortened."""
     used = 0
     for number, failure in enumerate(failures):
         used += size_of(failure)
-        if used > room or not set(images_in(failure.input)) <= set(images_of(failures[: number + 1])):
+        if used > limit or not set(images_in(failure.input)) <= set(images_of(failures[: number + 1])):
             return max(number, _FEWEST_FAILURES)
     return len(failures)
 
@@ -148,10 +148,10 @@ def _texts(value: Json) -> Iterator[str]:
             yield from _texts(item)
 
 
-def _highest_limit(lengths: Sequence[int], room: int) -> int:
+def _highest_limit(lengths: Sequence[int], limit: int) -> int:
     """Return the length to which the longest of these sorted texts have to be cut for all to fit."""
     for place, length in enumerate(lengths):
-        if length * (len(lengths) - place) > room:
-            return room // (len(lengths) - place)
-        room -= length
+        if length * (len(lengths) - place) > limit:
+            return limit // (len(lengths) - place)
+        limit -= length
     return WHOLE if lengths else 0

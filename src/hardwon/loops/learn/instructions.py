@@ -48,7 +48,7 @@ class EditedInstructions(Strategy):
     async def improve(self, candidate: Candidate, batch: Batch, training: Training) -> Candidate:
         earlier = candidate.draft.edited_instructions(training.instructions)
         text = earlier.tactic if earlier else mask(training.instructions)
-        if len(text) > training.room("editor").instructions:
+        if len(text) > training.prompt_limits("editor").instructions:
             training.note_once(
                 "The instructions are too long for the Editor's context, so they are not edited."
             )

@@ -65,8 +65,8 @@ class WrittenLessons(Strategy):
         subjects = [Subject(lesson, False) for lesson in draft.lessons() if lesson.recall == "all"]
         if len(subjects) < _GROWTH * self._consolidated:
             return draft
-        self._consolidated, room = len(subjects), training.room("curator").failures
-        fitting = [subject for subject in subjects[::-1] if (room := room - len(subject.lesson.tactic)) >= 0]
+        self._consolidated, left = len(subjects), training.prompt_limits("curator").failures
+        fitting = [subject for subject in subjects[::-1] if (left := left - len(subject.lesson.tactic)) >= 0]
         return (await curate(training, fitting[::-1], draft, Batch([], []), consolidating=True))[0]
 
 

@@ -38,13 +38,13 @@ async def _best_candidate(
 ) -> Candidate:
     """Train and validate as far as the budget allows beside the test, and return the candidate that leads."""
     reserve = Reserve(training, search, splits)
-    with reserve.kept("training"):
+    with reserve.during("training"):
         await search.train(selection, splits)
     if reserve.reached:
         await search.learn(Batch([], []))  # The worked examples need no training.
         if not search.entrants():
             raise reserve.reached
-    with reserve.kept("validation"):
+    with reserve.during("validation"):
         return await selection.choose(search.entrants(), splits.validation if search.validates else ())
     return selection.best_so_far() or search.combined()
 

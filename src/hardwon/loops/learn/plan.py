@@ -161,8 +161,8 @@ def _agent_runs(plan: RunPlan, config: Config, runs: int, calls: int) -> str:
     if (limit := limits_of(config, plan).calls) is None:
         return how_often
     return (
-        f"{how_often} Calls that it reports count against the limit of {limit:,}, which leaves it "
-        f"{max(0, limit - calls) / max(1, runs):.1f} a run; --max-calls raises it."
+        f"{how_often} Calls that it reports count against the limit of {limit:,}, so it may make about "
+        f"{max(0, limit - calls) / max(1, runs):.1f} each time. --max-calls raises the limit."
     )
 
 

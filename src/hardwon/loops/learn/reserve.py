@@ -41,7 +41,7 @@ class Reserve:
         """What has cut a phase short, if anything has."""
 
     @contextmanager
-    def kept(self, phase: Literal["training", "validation"]) -> Iterator[None]:
+    def during(self, phase: Literal["training", "validation"]) -> Iterator[None]:
         """End a phase when only the reserve is left, and go on after it."""
         run = self._training.run
         limits = run.budget.limits
@@ -55,7 +55,7 @@ class Reserve:
             return self._needed(phase == "training" and self._search.validates) if self._applies else NOTHING
 
         try:
-            with run.budget.keeping(reserve):
+            with run.budget.reserving(reserve):
                 yield
         except ReserveReached as error:
             self.reached = error

@@ -63,15 +63,15 @@ class Subject:
 
 def briefing(training: Training, role: str, batch: Batch, draft: Draft) -> dict[str, Any]:
     """Return the variables that every role's prompt gets: as much of the evidence as its context holds."""
-    room, passes, used = training.room(role), [], 0
+    limits, passes, used = training.prompt_limits(role), [], 0
     for number, episode in enumerate(passes_to_show(training, batch)):
         shown = episode if number < _PASSES_WITH_STEPS or not episode.steps else replace(episode, steps=())
         size = size_of(replace(training.as_shown(episode), steps=shown.steps))
-        if used + size <= room.passes:
+        if used + size <= limits.passes:
             passes.append(shown)
             used += size
-    short = Shortener(list(map(training.as_shown, batch.failures)), room.failures)
-    if short.shortens or len(training.instructions) > room.instructions:
+    short = Shortener(list(map(training.as_shown, batch.failures)), limits.failures)
+    if short.shortens or len(training.instructions) > limits.instructions:
         what = "longest steps and texts of the failures" if short.shortens else "instructions"
         training.note_once(f"The {what} are shortened to fit the teacher's context (`context_tokens`).")
     edit = training.in_use.draft.edited_instructions(training.instructions)
@@ -83,12 +83,12 @@ def briefing(training: Training, role: str, batch: Batch, draft: Draft) -> dict[
         "failures": batch.failures,
         "passes": passes,
         "filled_in": training.filled_in,
-        "playbook": _written(training, draft, batch, room.lessons),
+        "playbook": _written(training, draft, batch, limits.lessons),
         "stages": list(dict.fromkeys(stage for episode in batch.failures for stage in episode.stages)),
         "student": "weak" if student and not student.profile.strong else "strong",
         "scorer": training.run.setup.get("score") or "",
         "background": background_for(training, role, batch.failures),
-        "room": room,
+        "limits": limits,
         "short": short,
         "longest": LONGEST_TACTIC,
     }
@@ -115,14 +115,14 @@ def passes_to_show(training: Training, batch: Batch) -> list[Episode]:
     return most_similar(passed, batch.failures, _MOST_PASSES) if batch.with_passes else []
 
 
-def _written(training: Training, draft: Draft, batch: Batch, room: int) -> list[Lesson]:
+def _written(training: Training, draft: Draft, batch: Batch, limit: int) -> list[Lesson]:
     """Return the written lessons that fit. If not all do, those that the failures had come first."""
-    lessons = [lesson for lesson in draft.lessons() if not lesson.example_only] if room else []
-    if sum(len(lesson.tactic) for lesson in lessons) <= room:
+    lessons = [lesson for lesson in draft.lessons() if not lesson.example_only] if limit else []
+    if sum(len(lesson.tactic) for lesson in lessons) <= limit:
         return lessons
     training.note_once("The teacher's context holds only a part of the playbook.")
     lessons.sort(key=lambda lesson: -batch.failed_with(lesson.id))
-    return [lesson for lesson in lessons if (room := room - len(lesson.tactic)) >= 0]
+    return [lesson for lesson in lessons if (limit := limit - len(lesson.tactic)) >= 0]
 
 
 # The reply types have no docstrings, because a docstring would be sent to the model as part of the schema.
@@ -226,12 +226,12 @@ async def review(
     ]
     earlier = [*training.earlier_reviews, *training.reviews]
     numbers = {id(episode): number for number, episode in enumerate(batch.failures, 1)}
-    unused = brief["room"].failures - sum(size_of(training.as_shown(failure)) for failure in batch.failures)
+    unused = brief["limits"].failures - sum(size_of(training.as_shown(failure)) for failure in batch.failures)
     prompt = load_prompt(__package__, "reflector").render(
         **brief,
         subjects=subjects,
         others=others,
-        short_trial=_shortener_of_trials(training, subjects, brief["room"].passes + max(0, unused)),
+        short_trial=_shortener_of_trials(training, subjects, brief["limits"].passes + max(0, unused)),
         numbers=lambda subject: [numbers[id(episode)] for episode in subject.episodes],
         history=lambda id: [review for review in earlier if review.lesson == id][-_REVIEWS_SHOWN:],
     )
@@ -246,10 +246,10 @@ async def review(
     ]
 
 
-def _shortener_of_trials(training: Training, subjects: Sequence[Subject], room: int) -> Shortener:
+def _shortener_of_trials(training: Training, subjects: Sequence[Subject], limit: int) -> Shortener:
     trials = [subject.trial for subject in subjects if subject.trial]
     episodes = [training.as_shown(episode) for trial in trials for episode in (*trial.unfixed, *trial.broke)]
-    if (short := Shortener(episodes, room)).shortens:
+    if (short := Shortener(episodes, limit)).shortens:
         training.note_once("The longest steps and texts of the trials are shortened for the teacher.")
     return short
 
@@ -297,7 +297,7 @@ async def curate(
         neighbours=[[numbers[lesson.id] for lesson in lessons] for lessons in near],
         others=others,
         rest=rest,
-        short_trial=_shortener_of_trials(training, subjects, brief["room"].failures),
+        short_trial=_shortener_of_trials(training, subjects, brief["limits"].failures),
         consolidating=consolidating,
     )
     reply = await model.typed(prompt, Decisions, items=None if model.profile.strong else len(subjects))

@@ -206,7 +206,7 @@ class Search:
         if generator is None or not generator.profile.strong:
             return len(failures)
         shown = list(map(self._training.as_shown, failures))
-        return how_many_fit(shown, self._training.room("generator").failures)
+        return how_many_fit(shown, self._training.prompt_limits("generator").failures)
 
     def _examples_go_first(self, validation: Sequence[Case]) -> bool:
         """Written lessons seldom beat worked examples if a weak model has to write or follow them."""

@@ -19,7 +19,7 @@ from hardwon.evaluation.candidate import Candidate
 from hardwon.evaluation.delivery import placeholders
 from hardwon.evaluation.evaluator import Evaluator
 from hardwon.evaluation.taught import hashes_to_remember
-from hardwon.loops.learn.evidence import Room
+from hardwon.loops.learn.evidence import PromptLimits
 from hardwon.loops.learn.guards import Guards, tidy
 from hardwon.models.messages import Prompt, Turn
 from hardwon.playbook import Delta, Draft, Example, Lesson, Purpose, RecallSettings, Rejection, Review
@@ -176,9 +176,9 @@ class Training:
         """Return whether a model plays this role, and is known not to be a strong one."""
         return role in self.run.models and not self.run.models[role].profile.strong
 
-    def room(self, role: str) -> Room:
+    def prompt_limits(self, role: str) -> PromptLimits:
         """Return how much evidence a role's prompt holds."""
-        return Room.of(self.run.models[role].profile)
+        return PromptLimits.of(self.run.models[role].profile)
 
     def note_once(self, text: str) -> None:
         """Tell the user something, unless this run has done so."""
@@ -209,7 +209,7 @@ class Training:
         return {name: value for name, value in values.items() if name in case.extra}
 
     def as_shown(self, episode: Episode) -> Episode:
-        """Return an episode whose input also holds what is `filled_in`, since both take room in a prompt."""
+        """Return an episode whose input also holds what is `filled_in`, since a prompt shows both."""
         values = self.filled_in(episode)
         return replace(episode, input={"input": episode.input, "filled": values}) if values else episode
 
@@ -238,7 +238,7 @@ class Training:
     def written_lesson(
         self, tactic: str, section: str, general: bool, taught_by: Sequence[Episode], stage: str | None
     ) -> Lesson:
-        """Make a lesson that is given for every input while there is room, and else found by its cases."""
+        """Make a lesson that is given for every input while all fit, and else found by its cases."""
         config, source = self.run.config, next(iter(taught_by), None)
         # A run that 0.1.0 started goes on as it began, so that its answers can be reused.
         by_relevance = config.recall == "relevant" or started_by_0_1(config)

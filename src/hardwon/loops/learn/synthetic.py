@@ -75,11 +75,11 @@ async def with_synthetic(training: Training, examples: Candidate, held_out: Sequ
 
 def _real_cases(training: Training, known: Sequence[Lesson]) -> tuple[list[Lesson], list[int]]:
     """Return the real examples that the teacher can read, and the numbers of those to write more for."""
-    room, shown = training.room("generator").failures, []
+    left, shown = training.prompt_limits("generator").failures, []
     for lesson in known:
         [example] = _examples_of([lesson])
         usable = isinstance(example.input, str | dict) and not any(images_in(example.input))
-        if usable and not is_synthetic(lesson) and (room := room - len(_text(example))) >= 0:
+        if usable and not is_synthetic(lesson) and (left := left - len(_text(example))) >= 0:
             shown.append(lesson)
     done = {lesson.provenance.get("case") for lesson in known if is_synthetic(lesson)}
     seeds = [number for number, lesson in enumerate(shown, 1) if lesson.provenance.get("case") not in done]
@@ -90,11 +90,11 @@ def _parts(
     training: Training, shown: Sequence[Lesson], seeds: Sequence[int], each: int
 ) -> Iterator[list[int]]:
     """Share the cases' numbers out among calls, so that each reply fits the teacher's limit."""
-    room = _SHARE_OF_A_REPLY * training.run.models["generator"].profile.reply_tokens
+    limit = _SHARE_OF_A_REPLY * training.run.models["generator"].profile.reply_tokens
     part, used = list[int](), 0
     for number in seeds:
         size = each * (estimate_tokens(_text(*_examples_of([shown[number - 1]]))) + _TOKENS_AROUND_ONE)
-        if part and used + size > room:
+        if part and used + size > limit:
             yield part
             part, used = [], 0
         part.append(number)
@@ -108,7 +108,7 @@ async def _write(
 ) -> list[NewCase]:
     prompt = load_prompt(__package__, "synthetic").render(
         instructions=training.instructions,
-        room=training.room("generator"),
+        limits=training.prompt_limits("generator"),
         scorer=training.run.setup.get("score") or "",
         background=background_for(training, "generator", []),
         examples=_examples_of(shown),
