@@ -3,6 +3,7 @@ import socket
 import threading
 from pathlib import Path
 
+import httpx2
 import pytest
 from pydantic_ai.messages import ModelResponse, TextPart
 from pydantic_ai.models.function import FunctionModel
@@ -264,3 +265,12 @@ def test_a_remembered_server_is_only_for_the_provider_that_it_was_for(playbook):
     alone = resolve_models(config, ["agent"], ["agent"]).specs["agent"]
     assert (alone.base_url, alone.api_key_env) == (None, None)
     assert resolve_models(config, ["agent", "judge"], ["agent", "judge"]).specs["judge"].base_url
+
+
+def test_runs_share_their_certificates_until_the_variables_name_others(server, monkeypatch, tmp_path):
+    loaded, load = [], httpx2.create_ssl_context
+    monkeypatch.setattr(httpx2, "create_ssl_context", lambda **options: loaded.append(1) or load(**options))
+    for folder in ("first", "first", "second"):
+        monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path / folder))
+        hardwon.ask("Hello.", **server.options)
+    assert len(loaded) == 2
