@@ -24,8 +24,9 @@ _OWN_EXIT = re.compile(r"(?m)\bexit(?: +(?:0|\"?\$\S+))? *(?:$|[;&|)}#])|\bexec 
 """A shell command with which a test itself may end well before its last line."""
 
 # The harness runs a file and its test functions. It then prints a token, so that an early exit cannot pass.
+# It imports a module only where it needs one, because asyncio alone takes longer than most tests.
 _PYTHON_HARNESS = """
-import asyncio, inspect, sys, traceback, types, unittest
+import sys, types
 sys.path[:0] = [".", "src"]
 path, mark = sys.argv[1:]
 sys.argv = [path]
@@ -34,20 +35,24 @@ test.__file__ = path
 try:
     exec(compile(open(path, "rb").read(), path, "exec"), vars(test))
 except SystemExit as end:
+    import traceback
     source = traceback.extract_tb(end.__traceback__)[-1].filename
     if end.code or not (source == path or "unittest" in source):
         raise
 def call(name, value):
-    if name.startswith("test") and callable(value) and not inspect.isclass(value):
+    if name.startswith("test") and callable(value) and not isinstance(value, type):
         result = value()
-        asyncio.run(result) if inspect.iscoroutine(result) else None
+        if isinstance(result, types.CoroutineType):
+            import asyncio
+            asyncio.run(result)
+unittest = sys.modules.get("unittest")
 for name, value in list(vars(test).items()):
     if getattr(value, "__module__", None) != "__main__":
         continue
     call(name, value)
-    if inspect.isclass(value) and issubclass(value, unittest.TestCase):
+    if unittest and isinstance(value, type) and issubclass(value, unittest.TestCase):
         unittest.defaultTestLoader.loadTestsFromTestCase(value).debug()
-    elif inspect.isclass(value) and name.startswith("Test"):
+    elif isinstance(value, type) and name.startswith("Test"):
         for method in dir(value):
             call(method, getattr(value(), method) if method.startswith("test") else None)
 print(mark)
