@@ -22,7 +22,7 @@ from hardwon.user_code import stored_name
 
 _EMBEDDED_NOTE = (
     "The embedded model needs no key, but it is small (1.7B parameters) and slow on a CPU, and it learns "
-    "mostly from worked examples. For real work, name a stronger one with --model or --teacher."
+    "mostly from worked examples. For real work, name a stronger one."
 )
 
 

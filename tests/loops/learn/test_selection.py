@@ -46,4 +46,6 @@ def test_a_suspect_stays_if_the_cases_that_did_not_recall_it_lose_more():
         enter=lambda phase: None,
         note_use=lambda purpose, cases: None,
     )
-    assert asyncio.run(Selection(training).choose([[draft]], cases)).draft.ids("add") == ["suspect", "good"]
+    selection = Selection(training)
+    asyncio.run(selection.choose([[draft]], cases))
+    assert selection.leader.draft.ids("add") == ["suspect", "good"]

@@ -21,8 +21,17 @@ _NOTHING_LEARNED = ", so nothing was learned"
 async def search_and_test(training: Training, splits: Splits) -> Outcome:
     """Train each strategy, choose the best candidate on validation, and test it once."""
     search, selection = Search(training), Selection(training)
+    reserve = Reserve(training, search, splits)
     try:
-        best = await _best_candidate(training, search, selection, splits)
+        with reserve.during("training"):
+            await search.train(selection, splits)
+        if reserve.reached:
+            await search.learn(Batch([], []))  # The worked examples need no training.
+            if not search.entrants():
+                raise reserve.reached
+        with reserve.during("validation"):
+            await selection.choose(search.entrants(), splits.validation if search.validates else ())
+        best = selection.best_so_far() or search.combined()
         training.evaluator.require_a_working_agent(_NOTHING_LEARNED)
         comparison = await test(training, best, splits.test)
         best, comparison = await _without_refused_examples(training, best, comparison)
@@ -31,22 +40,6 @@ async def search_and_test(training: Training, splits: Splits) -> Outcome:
         return Outcome(selection.leader or search.candidates[0], stopped=error)
     standings = selection.standings(best, splits.validation or splits.train)
     return Outcome(with_counts(best, comparison), comparison, standings=standings)
-
-
-async def _best_candidate(
-    training: Training, search: Search, selection: Selection, splits: Splits
-) -> Candidate:
-    """Train and validate as far as the budget allows beside the test, and return the candidate that leads."""
-    reserve = Reserve(training, search, splits)
-    with reserve.during("training"):
-        await search.train(selection, splits)
-    if reserve.reached:
-        await search.learn(Batch([], []))  # The worked examples need no training.
-        if not search.entrants():
-            raise reserve.reached
-    with reserve.during("validation"):
-        return await selection.choose(search.entrants(), splits.validation if search.validates else ())
-    return selection.best_so_far() or search.combined()
 
 
 async def learn_online(training: Training, splits: Splits) -> Outcome:

@@ -69,8 +69,8 @@ class Selection:
         self.leader: Candidate | None = None
         """The candidate that is ahead so far, for a run whose budget ends before its test does."""
 
-    async def choose(self, entrants: Sequence[Sequence[Candidate]], cases: Sequence[Case]) -> Candidate:
-        """Return the best candidate without its harmful deltas, or the current playbook if none gains.
+    async def choose(self, entrants: Sequence[Sequence[Candidate]], cases: Sequence[Case]) -> None:
+        """Make the best candidate the `leader`, less its harmful deltas. If none gains, the playbook leads.
 
         `entrants` has each strategy's candidate and its variants. The samples grow, and those that are behind
         drop out. Variants and combinations enter only once the leader has left a case to gain.
@@ -81,7 +81,7 @@ class Selection:
         if not entrants or not cases:
             self.leader = combine([forms[0] for forms in entrants]) if entrants else training.current
             self.leader = await screened(training, self.leader)
-            return self.leader
+            return
         left, complete = [(forms[0], frozenset([part])) for part, forms in enumerate(entrants)], False
         for sample in _rounds(cases):
             entries = await self._score(left, sample)
@@ -93,11 +93,10 @@ class Selection:
                 entries += await self._score(self._combinations(), sample)
                 complete = True
             if not entries:
-                self.leader = training.current
-                return self.leader
+                self.leader, self._has_had_a_round = training.current, True
+                return
             best = _best(entries)
-            self._has_had_a_round = True
-            self.leader = best.candidate if sum(best.result.gains) >= 0 else training.current
+            self.leader, self._has_had_a_round = self._if_it_gains(best), True
             self._tell(entries)
             close = [
                 entry
@@ -108,11 +107,7 @@ class Selection:
             left = [(entry.candidate, entry.parts) for entry in [best, *close[: FINALISTS - 1]]]
             if len(left) == 1 and best.result.verdict == "better" and (complete or len(entrants) == 1):
                 break
-        best = await self._break_tie(entries) or best
-        self.leader = (
-            with_counts(best.candidate, best.result) if sum(best.result.gains) >= 0 else training.current
-        )
-        return self.leader
+        self.leader = self._if_it_gains(await self._break_tie(entries) or best)
 
     def standings(self, chosen: Candidate, cases: Sequence[Case]) -> list[CandidateScore]:
         """Return how the current playbook and each candidate did. `cases` serve to measure their prompts."""
@@ -146,15 +141,10 @@ class Selection:
         return proven
 
     def best_so_far(self) -> Candidate | None:
-        """Return the candidate that was ahead when the contest was cut short, if any had been scored."""
+        """Return the winner, or the candidate that was ahead when the contest was cut short, if any."""
         if self._has_had_a_round or not self._entries:
             return self.leader
-        best = _best(list(self._entries.values()))
-        return (
-            with_counts(best.candidate, best.result)
-            if sum(best.result.gains) >= 0
-            else self._training.current
-        )
+        return self._if_it_gains(_best(list(self._entries.values())))
 
     async def leads(self, rival: Candidate, cases: Sequence[Case], *, recent_scores: Sequence[float]) -> bool:
         """Return whether a rival clearly beats the recent training scores, and has gained twice as much."""
@@ -168,6 +158,10 @@ class Selection:
             standing = f"the roles' lessons score {theirs:.0%}, and the {rival.name} {own:.0%}"
             self._training.run.emit(Notice(f"Training ends early: {standing}."))
         return ahead
+
+    def _if_it_gains(self, entry: _Entry) -> Candidate:
+        gains = sum(entry.result.gains) >= 0
+        return with_counts(entry.candidate, entry.result) if gains else self._training.current
 
     async def _early_result(self, candidate: Candidate, cases: Sequence[Case]) -> Comparison:
         """Score a candidate during training. The contest starts on the same cases, and reuses the scores."""
