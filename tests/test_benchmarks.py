@@ -43,6 +43,7 @@ def race(monkeypatch):
         main()
 
     monkeypatch.setattr(modules["meter"], "RETRY_WAITS", ())
+    monkeypatch.setenv("no_proxy", "127.0.0.1")  # The race sets it, and this restores it.
     monkeypatch.setitem(sys.modules, "chart", None)  # It needs matplotlib, which only `make bench` installs.
     return SimpleNamespace(run=run, **modules)
 
@@ -50,7 +51,7 @@ def race(monkeypatch):
 @pytest.fixture
 def meter(race, server, tmp_path):
     def make():
-        student, teacher = (race.meter.Endpoint(server.url, "key", name) for name in ("small", "big-{role}"))
+        student, teacher = (race.meter.Endpoint(server.url, "key", name) for name in ("local", "big-{role}"))
         return race.meter.Meter(lambda: student, teacher, race.meter.Rules(48, 999), None, tmp_path / "db")
 
     return make
@@ -71,7 +72,7 @@ def test_the_meter_sets_each_models_limit_and_counts_a_repeat_that_it_does_not_s
     sent = [
         (seen.body["model"], seen.body["max_tokens"], seen.body.get("temperature")) for seen in server.seen
     ]
-    assert sent == [("small", 48, 0), ("big-critic", 999, None)]
+    assert sent == [("local", 48, 0), ("big-critic", 999, None)]
     assert first.spent() == 3 * 12
 
 

@@ -11,6 +11,7 @@ import argparse
 import asyncio
 import contextlib
 import json
+import os
 import secrets
 import sys
 import threading
@@ -193,6 +194,7 @@ def arguments():
 
 def main():
     given = arguments()
+    os.environ["no_proxy"] = f"127.0.0.1,{os.environ.get('no_proxy', os.environ.get('NO_PROXY', ''))}"
     if not given.report:
         tasks = [Task.read(given.data / name) for name in given.tasks]
         if given.teacher:  # A missing key should not come to light after the baselines.

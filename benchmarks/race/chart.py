@@ -17,6 +17,7 @@ STYLE = {
     "axes.spines.right": False,
     **dict.fromkeys(["text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color"], GREY),
 }
+MARKERS = dict(zip(TITLES, "oD^vsP<>X", strict=True))
 LABEL_HEIGHT = 0.062
 
 
@@ -24,7 +25,8 @@ def draw(tasks, file, background="none"):
     """Write the chart. `tasks` has each task's results by entrant."""
     most = max(result.tokens for results in tasks.values() for result in results.values())
     with mpl.rc_context(STYLE):
-        figure = Figure(figsize=(8, 0.5 + 3.3 * len(tasks)), layout="constrained", facecolor=background)
+        figure = Figure(figsize=(8.6, 0.5 + 3.3 * len(tasks)), layout="constrained", facecolor=background)
+        figure.get_layout_engine().set(h_pad=0.12, w_pad=0.1)
         panels = figure.subplots(len(tasks), squeeze=False)[:, 0]
         for axes, (task, results) in zip(panels, tasks.items(), strict=True):
             _panel(axes, task, results, max(most, 1000))
@@ -56,14 +58,16 @@ def _entrant(axes, result, label_height):
     aside = ScaledTranslation(shift / 72, 0, axes.figure.dpi_scale_trans)
     point = {"color": colour, "transform": axes.transData + aside}
     axes.plot([result.tokens] * 2, [low, high], linewidth=1.3, alpha=0.7, **point)
-    axes.plot(result.tokens, result.score, "o", markersize=8 if colour == OURS else 6, clip_on=False, **point)
+    marker = {"marker": MARKERS[name], "markersize": 6.5, "clip_on": False}
+    axes.plot(result.tokens, result.score, **marker, **point)
     left, right = axes.get_xlim()
     margin = axes.get_yaxis_transform()
     leader = [(result.tokens - left) / (right - left), 1, 1.04], [result.score, result.score, label_height]
     axes.plot(*leader, ":", color=colour, linewidth=0.8, transform=margin, clip_on=False)
+    axes.plot(1.055, label_height, color=colour, transform=margin, **marker)
     label = f"{result.score:.0%}  {TITLES[name]} ({result.prompt_tokens:,.0f})"
     weight = "bold" if colour == OURS else "normal"
-    axes.text(1.05, label_height, label, color=colour, fontweight=weight, va="center", transform=margin)
+    axes.text(1.08, label_height, label, color=colour, fontweight=weight, va="center", transform=margin)
 
 
 def _spread(heights):

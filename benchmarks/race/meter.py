@@ -17,6 +17,7 @@ from http.client import HTTPException
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from hardwon.core.data import digest
+from hardwon.core.errors import HardwonError
 from hardwon.core.masking import mask
 from hardwon.playbook import embedding
 
@@ -139,14 +140,20 @@ class Meter(ThreadingHTTPServer):
     def _ask(self, role, request):
         if self.failure:
             return _refusal(self.failure)
-        endpoint = self._student() if role == "student" else self._teacher
+        try:
+            endpoint = self._student() if role == "student" else self._teacher
+        except HardwonError as error:
+            self.failure = str(error)
+            return _refusal(self.failure)
         for wait in (0, *RETRY_WAITS):
             time.sleep(wait)
             status, body = _post(endpoint, request | {"model": endpoint.model.replace("{role}", role)})
             if status == 200 and _is_completion(body):
                 return status, body
-            # llama.cpp answers 500 to a prompt that is too long, or a reply that it cannot parse.
-            if (status in (400, 500)) if role == "student" else (status == 400 and self._rules.adapts):
+            if status == 400 and (role == "student" or self._rules.adapts):
+                return 400, body
+            # llama.cpp may answer 500 to a prompt that is too long, or to a reply that it cannot parse.
+            if status == 500 and endpoint.model == "local":
                 return 400, body
             if status < 500 and status not in (200, 408, 429):
                 break

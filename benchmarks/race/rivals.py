@@ -17,8 +17,8 @@ REQUIREMENTS = {
     "ace": ["ace-framework==0.13.0", "pydantic-ai-slim==2.85.0", "litellm==1.115.1", "openai==3.76.1"],
     "skillopt": [f"--editable={SKILLOPT[2]}", "openai==3.76.1"],
 }
-WRAPPING = {"dspy": 32, "ace": 208}
-"""The reply tokens that a peer gets on top: for DSPy's JSON, and for ace-framework's reasoning."""
+WRAPPING = {"dspy": 32}
+"""The reply tokens that a peer gets on top, if its format wraps the answer."""
 
 # Nothing else of this environment reaches a peer, so it has no key and no settings.
 QUIET = {

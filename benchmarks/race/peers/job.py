@@ -28,17 +28,17 @@ def out_of_tokens(*_):
     return spent >= job.allowance
 
 
-def student(url, **settings):
-    """Return a function from chat messages to the student's answer, which is empty for too long a prompt."""
+def student(url, refused=""):
+    """Return a function from chat messages to the student's answer, or to `refused` for too long a prompt."""
     from openai import BadRequestError, OpenAI
 
     client = OpenAI(base_url=f"{url}/v1", api_key="none", timeout=job.patience)
 
     def answer(messages):
         try:
-            reply = client.chat.completions.create(model="student", messages=messages, **settings)
+            reply = client.chat.completions.create(model="student", messages=messages)
         except BadRequestError:
-            return ""
+            return refused
         return reply.choices[0].message.content or ""
 
     return answer

@@ -1,35 +1,18 @@
 """ace-framework's pipeline: the teacher is its reflector and its skill manager, and the student its agent.
 
-Its built-in agent does not suit a small model, which cannot call the tool that the answer goes through, and
-which answers the sample question in that agent's prompt. So the student is an agent of our own, as its guide
-to integration describes. It reasons first, like the built-in one, under a schema that the server enforces.
+Its built-in agent does not suit a small model. The model cannot call the tool that the answer goes through,
+and under a JSON schema it copies the samples in that agent's prompt. So the student is an agent of our own,
+which the pipeline allows. It gets the skillbook and the instructions, and gives a bare answer.
 """
 
 import itertools
-import json
 import logging
 import os
 import sys
 
-from ace import (
-    ACE,
-    EnvironmentResult,
-    Reflector,
-    Sample,
-    Skillbook,
-    SkillManager,
-    TaskEnvironment,
-    wrap_skillbook_context,
-)
+from ace import ACE, EnvironmentResult, Reflector, Sample, Skillbook, SkillManager, TaskEnvironment
 from ace.core.outputs import AgentOutput
 from job import chat, finish, grade, job, out_of_tokens, student
-
-FIELDS = {"reasoning": {"type": "string"}, "final_answer": {"type": "string"}}
-SCHEMA = {"type": "object", "properties": FIELDS, "required": list(FIELDS), "additionalProperties": False}
-FORMAT = (
-    'Reply with a JSON object. Put one or two sentences in "reasoning", and nothing but the answer in '
-    '"final_answer".'
-)
 
 
 class NoReplyError(Exception):
@@ -38,17 +21,13 @@ class NoReplyError(Exception):
 
 class Student:
     def __init__(self, url):
-        schema = {"name": "reply", "schema": SCHEMA, "strict": True}
-        self.ask = student(url, response_format={"type": "json_schema", "json_schema": schema})
+        self.ask = student(url, refused=None)
 
     def generate(self, *, question, context, skillbook, **_):
-        system = "\n\n".join(filter(None, [context, wrap_skillbook_context(skillbook).strip(), FORMAT]))
-        if not (reply := self.ask(chat(system, question))):
+        system = f"{skillbook.as_prompt()}\n\n{context}".strip()
+        if (reply := self.ask(chat(system, question))) is None:
             raise NoReplyError
-        try:
-            return AgentOutput(**json.loads(reply))
-        except (ValueError, TypeError):  # It was cut off, which the reflector can learn from.
-            return AgentOutput(reasoning=reply, final_answer="")
+        return AgentOutput(reasoning="", final_answer=reply)
 
     def answer(self, text, skillbook):
         """Return the answer, or None if there was no reply."""
