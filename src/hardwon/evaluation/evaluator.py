@@ -78,6 +78,15 @@ class _Attempt:
         return _design_key(self.candidate), self.key
 
 
+@dataclass
+class Tally:
+    """The answers that an agent has given, including those that were reused."""
+
+    answers: int = 0
+    text_tokens: int = 0
+    """The estimated size of all that it was given for them."""
+
+
 class Evaluator:
     """An agent with a scorer. It runs a candidate on cases, or compares two candidates."""
 
@@ -96,10 +105,7 @@ class Evaluator:
         self._has_answered = False
         self.has_met_a_filter = False
         """Whether a case has been refused for another reason than its length."""
-        self.answers = 0
-        """How many answers the agent has given."""
-        self.text_answered = 0
-        """The sum of `text_tokens` over those answers."""
+        self.tally = Tally()
         self._asked: set[str] = set()
         self._got_through: set[str] = set()
         self._refused: set[str] = set()
@@ -135,7 +141,9 @@ class Evaluator:
 
     def apart(self) -> "Evaluator":
         """Return an evaluator like this one whose answers this one will not reuse."""
-        return Evaluator(self._run, self.agent, self.scorer, self._cluster)
+        other = Evaluator(self._run, self.agent, self.scorer, self._cluster)
+        other.tally = self.tally  # What it spends is part of this one's `spent`.
+        return other
 
     def prompt_tokens(self, candidate: Candidate, cases: Sequence[Case]) -> int:
         """Estimate the mean size of the instructions and the guidance that a case gets."""
@@ -286,8 +294,8 @@ class Evaluator:
                 try:
                     with journal.within([design.version, phase]) if design else contextlib.nullcontext():
                         self._outcomes[attempt.slot] = await self._outcome(attempt, reuse=reuse)
-                    self.answers += 1
-                    self.text_answered += _text_tokens(attempt)
+                    self.tally.answers += 1
+                    self.tally.text_tokens += _text_tokens(attempt)
                 except CaseFault as fault:
                     self._outcomes[attempt.slot] = self._refusal(attempt.case, fault)
                 except HardwonError as error:

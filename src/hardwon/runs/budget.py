@@ -53,7 +53,7 @@ class Budget:
         self._warned = False
         self._least_reported = NOTHING
         self._usable = limits
-        self._reserve: Callable[[], Usage] = lambda: NOTHING
+        self._reserve: Callable[[], Usage | None] = lambda: None
         self._add(spent)
 
     @property
@@ -137,8 +137,11 @@ class Budget:
             self._usable = limits
 
     @contextmanager
-    def reserving(self, reserve: Callable[[], Usage]) -> Iterator[None]:
-        """Inside, work ends with `ReserveReached` when only what `reserve` returns is left."""
+    def reserving(self, reserve: Callable[[], Usage | None]) -> Iterator[None]:
+        """Inside, work ends with `ReserveReached` when only the tokens or the cost of `reserve` are left.
+
+        That holds for a reserve of nothing too, since the later work is then free. None is no reserve.
+        """
         outer, self._reserve = self._reserve, reserve
         try:
             yield
@@ -147,7 +150,7 @@ class Budget:
 
     def left(self) -> Limits:
         """Return the limits for a run that goes on from this one."""
-        limits, used = self.limits, self._known + self._reserve()
+        limits, used = self.limits, self._known + (self._reserve() or NOTHING)
         return replace(
             limits,
             calls=limits.calls and max(0, limits.calls - used.calls),
@@ -185,8 +188,8 @@ class Budget:
     def exhausted(self, limit: str | None = None) -> BudgetExhausted:
         """Return the error for `limit`, by default for the limit that is nearest."""
         reserve = self._reserve()
-        limit = limit or max(self._shares(reserve), key=lambda share: share[1] / share[2])[0]
-        allowed, reserved = getattr(self.limits, limit), bool(getattr(reserve, limit, 0))
+        limit = limit or max(self._shares(reserve or NOTHING), key=lambda share: share[1] / share[2])[0]
+        allowed, reserved = getattr(self.limits, limit), reserve is not None and limit in ("tokens", "cost")
         how = "reached" if self._usable is self.limits and not reserved else "had only its reserve left of"
         error = ReserveReached if reserved else BudgetExhausted
         return error(f"The budget ran out: the run {how} --max-{limit} {allowed:.10g}.")
@@ -214,7 +217,7 @@ class Budget:
 
     def _passed_by(self, usage: Usage, *, count_held: bool = True) -> str | None:
         total = sum(map(_priced, [usage, *self._held] if count_held else [usage]), self._known)
-        total += self._reserve()
+        total += self._reserve() or NOTHING
         for name in ("calls", "tokens", "cost"):
             allowed = getattr(self._usable, name)
             if allowed is not None and getattr(total, name) > allowed:

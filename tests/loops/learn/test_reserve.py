@@ -83,3 +83,12 @@ def test_a_run_that_fails_in_its_test_resumes_with_the_same_candidate(learn, wor
     report, _ = learn(resume=fault.value.run)
     assert (report.committed, report.candidates) == (True, expected.candidates)
     assert {seen.last for seen in world.server.seen} <= TESTED
+
+
+def test_answers_that_an_earlier_run_paid_for_do_not_make_the_test_look_free(learn, world):
+    usage = {"prompt_tokens": 200, "completion_tokens": 3000, "total_tokens": 3200}
+    world.agent = lambda seen: Says(follows_examples(seen), usage=usage)
+    hardwon.evaluate(CASES, instructions="Route it.", **world.server.options)
+    report, _ = learn(max_tokens=50 * 3200)
+    assert report.reused
+    assert (report.stopped, report.committed) == (None, True)

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
-from support.server import Refuses
+from support.server import Refuses, Says
 from support.shell import run, write_cases
 from support.world import DESKS, tickets
 
@@ -22,6 +22,10 @@ def cases():
         if row["split"] != "train" and number // 4 % 2:
             row["input"] = row["input"].replace(topic, OTHER_WORDS[topic])
     return rows
+
+
+def long_cases():
+    return [row | {"input": f"{row['input']} {'and so on ' * 40}"} for row in cases()]
 
 
 def copies_an_example(seen):
@@ -142,8 +146,7 @@ def test_structured_cases_keep_their_form(school, playbook):
 
 
 def test_long_cases_are_shared_out_so_that_each_reply_fits(school):
-    rows = [row | {"input": f"{row['input']} {'and so on ' * 40}"} for row in cases()]
-    school.learn(rows)
+    school.learn(long_cases())
     parts = [[n for n, _, _ in asked_for(seen)] for seen in school.teachers_requests()]
     assert len(parts) == 3
     assert [number for part in parts for number in part] == list(range(1, 17))
@@ -201,3 +204,76 @@ def test_options_that_leave_no_place_for_them_are_refused(school, options, cause
     with pytest.raises(hardwon.InputError, match=cause):
         school.learn(synthetic=True, **options)
     assert not school.server.seen
+
+
+def with_prices(school, student):
+    """Give the teacher a price at which one reply costs a dollar, and the student this one."""
+    url = f'base_url = "{school.server.url}"'
+    Path("hardwon.toml").write_text(
+        f"[models.small]\n{url}\nstrong = false\nprice = {{ input = {student}, output = {student} }}\n"
+        f"[models.large]\n{url}\nprice = {{ input = 200, output = 0 }}"
+    )
+    run("trust")
+    school.options["teacher"] = "large"
+    usage = {"prompt_tokens": 5000, "completion_tokens": 100, "total_tokens": 5100}
+    school.writes = lambda seen: Says(json.dumps({"cases": in_other_words(seen)}), usage=usage)
+
+
+@pytest.mark.parametrize(("student", "limit"), [(0, 1.2), (10, 2.05)], ids=["free", "paid"])
+def test_a_teacher_that_reaches_the_cost_limit_leaves_its_examples_and_the_test(school, student, limit):
+    with_prices(school, student)
+    report = school.learn(long_cases(), max_cost=limit)
+    assert len(school.teachers_requests()) == 1
+    assert (report.stopped, report.committed, chosen(report)) == (None, True, "examples (synthetic)")
+
+
+def test_a_waiting_one_gives_way_to_a_real_case_with_its_input(school, playbook):
+    school.learn(commit=False)
+    first, second = (lesson.example for lesson in synthetic(playbook)[:2])
+    more = [
+        {"input": first.input, "expected": first.output, "split": "test"},
+        {"input": second.input, "expected": "blue" if second.output != "blue" else "grey", "split": "train"},
+    ]
+    school.writes = lambda seen: []
+    assert school.learn([*cases(), *more]).committed
+    live = {lesson.example.input for lesson in synthetic(playbook) if lesson.live}
+    assert len(live) == 14
+    assert not live & {first.input, second.input}
+
+
+def test_no_synthetic_does_not_make_an_earlier_runs_waiting_ones_live(school, playbook):
+    school.learn(commit=False)
+    assert school.learn(synthetic=False).committed
+    assert {lesson.status for lesson in synthetic(playbook)} == {"proposed"}
+
+
+def test_a_run_without_them_is_not_resumed_with_them(school):
+    stopped = school.learn(synthetic=False, max_calls=2)
+    with pytest.raises(hardwon.InputError, match="have changed since it started: --synthetic"):
+        school.learn(resume=stopped.run)
+
+
+def test_a_held_out_case_is_known_in_its_redacted_form_too(school, playbook):
+    Path("shorten.py").write_text("def redact(text):\n    return text.replace('ticket', 'T')\n")
+    held_out = cases()[-1]
+    copy = {"case": 1, "input": held_out["input"].replace("ticket", "T"), "answer": held_out["expected"]}
+    school.writes, events = lambda seen: [*in_other_words(seen), copy], []
+    school.learn(redact="py:shorten:redact", on_event=events.append)
+    assert len(synthetic(playbook)) == 16
+    assert "wrote 16 synthetic examples, not counting 1 left out" in "\n".join(map(str, events))
+
+
+def test_an_answer_that_is_a_number_has_to_be_one_that_json_holds(school):
+    rows = [row | {"expected": number + 0.5} for number, row in enumerate(tickets(validation=2, test=2))]
+    answers, events = ["7", "7.5", "NaN", "1e999", "seven"], []
+    school.writes = lambda seen: [{"case": n, "input": a, "answer": a} for n, a in enumerate(answers, 1)]
+    school.learn(rows, strategies=["examples"], synthetic=True, on_event=events.append)
+    assert "wrote 2 synthetic examples, not counting 3 left out" in "\n".join(map(str, events))
+
+
+def test_the_user_is_told_that_conversations_get_none(school):
+    turns = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Yes?"}]
+    rows = [row | {"input": [*turns, {"role": "user", "content": row["input"]}]} for row in tickets(test=2)]
+    events = []
+    school.learn(rows, strategies=["examples"], synthetic=True, on_event=events.append)
+    assert "No synthetic example is written" in "\n".join(map(str, events))

@@ -327,7 +327,7 @@ def with_method(
     }
     if config.strategies:  # Only then, so that a run from before this option still resumes.
         inputs["--strategies"] = [[strategy.name, code_identity(type(strategy))] for strategy in strategies]
-    if config.synthetic is not None:
+    if config.synthetic is not None or "synthetic" in config.earlier("method", {}):
         inputs["--synthetic"] = stored["method"]["synthetic"] = config.synthetic
     return plan.extended(inputs=inputs, options=stored)
 

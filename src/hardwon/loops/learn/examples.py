@@ -54,7 +54,8 @@ class WorkedExamples(Strategy):
         ]
 
     def continues(self, delta: Delta, training: Training) -> bool:
-        return delta.after.example_only and training.with_examples
+        unwanted = is_synthetic(delta.after) and training.run.config.synthetic is False
+        return delta.after.example_only and training.with_examples and not unwanted
 
     async def improve(self, candidate: Candidate, batch: Batch, training: Training) -> Candidate:
         """Add the batch's failures, and with the first batch the training cases.
@@ -67,12 +68,13 @@ class WorkedExamples(Strategy):
             self._keys = {lesson.key for lesson in candidate.draft.lessons()}
             if any(is_synthetic(delta.after) for delta in candidate.draft.deltas.values()):
                 candidate = replace(candidate, name=WITH_SYNTHETIC)  # An earlier run left them waiting.
-        sources: list[Case | Episode] = [*self._training_cases(batch, training), *batch.failures]
         # An example ends in the final answer, so it belongs to the last stage, which an episode shows.
         episodes = batch.failures
         if not episodes and _may_have_stages(training.evaluator.agent):
             episodes = await training.try_out(training.current, training.cases[:1])
         stage = next((episode.stages[-1] for episode in episodes if episode.stages), None)
+        # The cases are taken only now, so that none is lost if the budget ends that trial.
+        sources: list[Case | Episode] = [*self._training_cases(batch, training), *batch.failures]
         new = []
         for source in sources:
             lesson = replace(training.new_lesson(FOLLOW_EXAMPLE, "examples", False, source), stage=stage)

@@ -11,6 +11,7 @@ from hardwon.core.usage import NOTHING, Usage
 from hardwon.evaluation.candidate import Candidate
 from hardwon.loops.learn.search import Search
 from hardwon.loops.learn.strategy import LEARNED_TOKENS, Training, started_by_0_1
+from hardwon.models.prices import cost_of
 from hardwon.runs.events import Notice
 
 _CASES_MEASURED = 20
@@ -49,10 +50,10 @@ class Reserve:
         ended = ["ended early", phase, limits.tokens, limits.cost]
         ended_before = run.journal.recorded(ended)
 
-        def reserve() -> Usage:
+        def reserve() -> Usage | None:
             if ended_before:
                 return Usage(0, limits.tokens or 0, 0, limits.cost or 0.0)
-            return self._needed(phase == "training" and self._search.validates) if self._applies else NOTHING
+            return self._needed(phase == "training" and self._search.validates) if self._applies else None
 
         try:
             with run.budget.reserving(reserve):
@@ -62,20 +63,27 @@ class Reserve:
             run.journal.remember(ended, lambda: True)
             run.emit(Notice(f"{phase.capitalize()} ends early, so that the budget still pays for the test."))
 
-    def _needed(self, for_validation: bool) -> Usage:
+    def _needed(self, for_validation: bool) -> Usage | None:
         """Return the reserve. There is none if even the whole budget could not pay for the test."""
-        run, spent = self._training.run, self._training.evaluator.spent
-        price = (spent.cost or 0) / max(1, spent.tokens)
-        limits = run.budget.limits
+        run, limits = self._training.run, self._training.run.budget.limits
+        price = self._price_of_a_token() if limits.cost else 0
         allowed = min(limits.tokens or math.inf, limits.cost / price if limits.cost and price else math.inf)
         pair = self._tokens_of_a_pair()
         tokens = pair * len(self._splits.test) * run.config.repeats
         if tokens > allowed * _HOPELESS:
-            return NOTHING
+            return None
         tokens *= _MARGIN
         if for_validation:
             tokens += min(2 * pair * len(self._splits.validation), _FOR_VALIDATION * max(0, allowed - tokens))
         return Usage(0, round(tokens), 0, tokens * price)
+
+    def _price_of_a_token(self) -> float:
+        """Until the agent has spent anything, take its model's price for input, which is most of a call."""
+        evaluator, models = self._training.evaluator, self._training.run.models
+        if (spent := evaluator.spent).tokens:
+            return (spent.cost or 0) / spent.tokens
+        costs = (cost_of(models[role].spec, Usage(1, 1)) for role in evaluator.agent.roles)
+        return max(filter(None, costs), default=0)
 
     def _tokens_of_a_pair(self) -> float:
         """Estimate what one case takes when it is answered with the current playbook and with a candidate.
@@ -84,13 +92,14 @@ class Reserve:
         such as on replies and reasoning, is taken not to grow with the lessons.
         """
         evaluator = self._training.evaluator
-        if not evaluator.answers:
-            calls = evaluator.agent.calls if evaluator.agent.roles else 0
-            return calls * (self._text_of_a_pair() + 2 * _TYPICAL_REPLY)
-        spent = evaluator.spent
-        judged = sum(spent.by_role.get(role, NOTHING).calls for role in evaluator.scorer.roles)
-        calls_each = (spent.calls - judged) / evaluator.answers
-        rest = (spent.tokens - calls_each * evaluator.text_answered) / evaluator.answers
+        agent, spent, tally = evaluator.agent, evaluator.spent, evaluator.tally
+        calls = spent.calls - sum(spent.by_role.get(role, NOTHING).calls for role in evaluator.scorer.roles)
+        # An answer from an earlier run took no call, but the test may have to ask anew.
+        paid = min(tally.answers, calls) if agent.roles else tally.answers
+        if not paid:
+            return (agent.calls if agent.roles else 0) * (self._text_of_a_pair() + 2 * _TYPICAL_REPLY)
+        calls_each = calls / paid
+        rest = spent.tokens / paid - calls_each * tally.text_tokens / tally.answers
         return max(0, calls_each * self._text_of_a_pair() + 2 * rest)
 
     def _text_of_a_pair(self) -> float:

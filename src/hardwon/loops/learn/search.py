@@ -16,7 +16,7 @@ from hardwon.loops.learn.guards import HARMFUL
 from hardwon.loops.learn.refused import accepted, find_in_batch, without_refused
 from hardwon.loops.learn.selection import RECENT, Selection, combine
 from hardwon.loops.learn.strategy import Batch, Training, started_by_0_1
-from hardwon.loops.learn.synthetic import with_synthetic
+from hardwon.loops.learn.synthetic import with_synthetic, without_overtaken
 from hardwon.models.roles import teacher_of
 from hardwon.playbook import Delta
 
@@ -61,13 +61,14 @@ class Search:
     async def train(self, selection: Selection, splits: Splits) -> None:
         """Answer the training cases a window at a time, with all that has been learned from the others."""
         training, config, validation = self._training, self._training.run.config, splits.validation
-        examples_first = self._examples_go_first(validation)
+        examples_first, held_out = self._examples_go_first(validation), [*validation, *splits.test]
+        self.candidates = [without_overtaken(training, candidate, held_out) for candidate in self.candidates]
         if examples_first or not self.runs_the_agent or _writes_examples(training):
             await self.learn(Batch([], []))
         for place in self._free if _writes_examples(training) else ():
             if training.strategies[place].name == "examples":
-                held_out = [*validation, *splits.test]
-                self.candidates[place] = await with_synthetic(training, self.candidates[place], held_out)
+                async for grown in with_synthetic(training, self.candidates[place], held_out):
+                    self.candidates[place] = grown
         if not self.runs_the_agent:
             return
         if examples_first and await selection.is_proven(self.candidates[self._free[0]], validation):

@@ -5,7 +5,7 @@ without a near one. The teacher can be wrong, so the real examples alone compete
 """
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import replace
 
 from pydantic import BaseModel
@@ -14,7 +14,7 @@ from hardwon.cases.case import Case
 from hardwon.core.data import Json, as_text, normalise
 from hardwon.core.errors import CaseFault, UnusableReply
 from hardwon.core.images import images_in
-from hardwon.core.text import count, estimate_tokens
+from hardwon.core.text import count, estimate_tokens, well_formed
 from hardwon.evaluation.candidate import Candidate
 from hardwon.loops.learn.background import background_for
 from hardwon.loops.learn.examples import WITH_SYNTHETIC, is_synthetic, labels_of
@@ -31,6 +31,10 @@ _TOKENS_AROUND_ONE = 15
 """What the JSON of a reply takes for each example, beside its input and its answer."""
 _SHARE_OF_A_REPLY = 0.6
 """The rest of the teacher's reply limit is left for its reasoning, and for examples that run long."""
+_NO_MODELS = (
+    "No synthetic example is written, because no training case can serve as a model. That takes an expected "
+    "answer, and a short input that is a text or an object without images."
+)
 
 
 # These have no docstrings, because a docstring would be sent to the model as part of the schema.
@@ -44,20 +48,23 @@ class NewCases(BaseModel):
     cases: list[NewCase]
 
 
-async def with_synthetic(training: Training, examples: Candidate, held_out: Sequence[Case]) -> Candidate:
-    """Return the candidate of worked examples with the teacher's own added.
+async def with_synthetic(
+    training: Training, examples: Candidate, held_out: Sequence[Case]
+) -> AsyncIterator[Candidate]:
+    """Yield the worked examples with the teacher's own added, after each call, in case the budget ends.
 
     The teacher never sees the `held_out` cases, but it may know a public data set by heart. An example with
     the input of one of them is therefore left out.
     """
     known = [lesson for lesson in examples.draft.lessons() if lesson.example_only]
     shown, seeds = _real_cases(training, known)
+    if training.run.config.synthetic and not shown:
+        training.run.emit(Notice(_NO_MODELS))
     each = max(1, min(_MOST_FOR_A_CASE, MOST_EXAMPLES // max(1, len(seeds))))
-    taken = {case.key for case in [*held_out, *training.cases]}
-    taken |= {Case(example.input).key for example in _examples_of(known)}
-    labels, new = labels_of(_examples_of(shown)), []
+    taken = _keys_of_cases(training, held_out) | {Case(example.input).key for example in _examples_of(known)}
+    labels = labels_of(_examples_of(shown))
     for numbers in list(_parts(training, shown, seeds, each))[:MOST_CALLS]:
-        written = await _write(training, shown, numbers, each, labels)
+        written, new = await _write(training, shown, numbers, each, labels), []
         for item in [item for item in written if item.case in numbers][: each * len(numbers)]:
             seed = shown[item.case - 1]
             case = _as_case(item, *_examples_of([seed]))
@@ -67,10 +74,29 @@ async def with_synthetic(training: Training, examples: Candidate, held_out: Sequ
             lesson = _as_lesson(training, case, seed)
             if lesson.example and training.guards.allows(Delta(None, lesson), examples.draft):
                 new.append(Delta(None, lesson))
-    if not new:
-        return examples
-    training.run.emit(Notice(f"The teacher wrote {count(len(new), 'synthetic example')}."))
-    return replace(examples.apply(new), name=WITH_SYNTHETIC)
+        if written:
+            left_out = f", not counting {len(written) - len(new):,} left out" * (len(new) < len(written))
+            training.run.emit(Notice(f"The teacher wrote {count(len(new), 'synthetic example')}{left_out}."))
+        if new:
+            yield (examples := replace(examples.apply(new), name=WITH_SYNTHETIC))
+
+
+def without_overtaken(training: Training, candidate: Candidate, held_out: Sequence[Case]) -> Candidate:
+    """Take out an earlier run's waiting synthetic examples whose inputs have since become real cases."""
+    waiting = {
+        delta.id: Case(delta.after.example.input).key
+        for delta in candidate.draft.deltas.values()
+        if delta.op == "add" and delta.after.example and is_synthetic(delta.after)
+    }
+    real = _keys_of_cases(training, held_out) if waiting else set()
+    ids = [id for id, key in waiting.items() if key in real]
+    return candidate.without(*ids) if ids else candidate
+
+
+def _keys_of_cases(training: Training, held_out: Sequence[Case]) -> set[str]:
+    """Return the keys of the run's cases, both whole and redacted, which is how the teacher sees a case."""
+    cases = [*held_out, *training.cases]
+    return {case.key for case in cases} | {Case(training.run.redact.data(case.input)).key for case in cases}
 
 
 def _real_cases(training: Training, known: Sequence[Lesson]) -> tuple[list[Lesson], list[int]]:
@@ -135,7 +161,8 @@ def _like(model: Json, text: str) -> Json:
     if isinstance(model, str):
         return text.strip() or None
     try:
-        value = json.loads(text)
+        # Python reads more than JSON allows, such as NaN and half a character, and the store does not.
+        value = json.loads(well_formed(json.dumps(json.loads(text), ensure_ascii=False, allow_nan=False)))
     except ValueError:
         return None
     return value if type(value) is type(model) or {type(value), type(model)} == {int, float} else None
