@@ -22,7 +22,8 @@ def summary(lesson: Lesson) -> str:
         return "Edited instructions"
     stage = f" [stage {brief(lesson.stage)}]" if lesson.stage else ""
     if lesson.example and lesson.example_only:
-        return f"Example: {brief(lesson.example.input, 70)} -> {brief(lesson.example.output, 60)}{stage}"
+        kind = "Synthetic example" if lesson.provenance.get("synthetic") else "Example"
+        return f"{kind}: {brief(lesson.example.input, 70)} -> {brief(lesson.example.output, 60)}{stage}"
     return (
         brief(lesson.tactic, 200)
         + (" [always]" if lesson.always else "")

@@ -25,7 +25,7 @@ def cases():
 
 
 def long_cases():
-    return [row | {"input": f"{row['input']} {'and so on ' * 40}"} for row in cases()]
+    return [row | {"input": f"{row['input']} {'and so on ' * 55}"} for row in cases()]
 
 
 def copies_an_example(seen):
@@ -85,6 +85,7 @@ def test_a_small_student_gets_examples_from_one_call_of_its_teacher_and_no_train
     assert len(school.teachers_requests()) == 1
     assert not {seen.last for seen in school.server.seen} & {row["input"] for row in cases()[:16]}
     assert len(synthetic(playbook)) == 16
+    assert run("playbook", "list").stdout.count("Synthetic example: ") == 16
     assert "synthetic True" in run("playbook", "show", synthetic(playbook)[0].id).stdout
 
 
@@ -123,6 +124,12 @@ def test_what_cannot_be_an_example_is_left_out_and_the_run_goes_on(school, write
     report = school.learn()
     assert report.committed
     assert "examples (synthetic)" not in [candidate.name for candidate in report.candidates]
+
+
+def test_a_label_is_spelled_as_in_the_real_cases(school, playbook):
+    school.writes = lambda seen: [item | {"answer": item["answer"].title()} for item in in_other_words(seen)]
+    school.learn()
+    assert {lesson.example.output for lesson in synthetic(playbook)} == set(DESKS.values())
 
 
 def test_structured_cases_keep_their_form(school, playbook):

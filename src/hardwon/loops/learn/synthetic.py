@@ -29,8 +29,8 @@ MOST_CALLS = 6
 _MOST_FOR_A_CASE = 4
 _TOKENS_AROUND_ONE = 15
 """What the JSON of a reply takes for each example, beside its input and its answer."""
-_SHARE_OF_A_REPLY = 0.6
-"""The rest of the teacher's reply limit is left for its reasoning, and for examples that run long."""
+_SHARE_OF_A_REPLY = 0.75
+"""Sizes are estimated on the high side, so about half of the teacher's reply limit is left for reasoning."""
 _NO_MODELS = (
     "No synthetic example is written, because no training case can serve as a model. That takes an expected "
     "answer, and a short input that is a text or an object without images."
@@ -63,6 +63,7 @@ async def with_synthetic(
     each = max(1, min(_MOST_FOR_A_CASE, MOST_EXAMPLES // max(1, len(seeds))))
     taken = _keys_of_cases(training, held_out) | {Case(example.input).key for example in _examples_of(known)}
     labels = labels_of(_examples_of(shown))
+    spelling = {normalise(example.output): example.output for example in _examples_of(shown)}
     for numbers in list(_parts(training, shown, seeds, each))[:MOST_CALLS]:
         written, new = await _write(training, shown, numbers, each, labels), []
         for item in [item for item in written if item.case in numbers][: each * len(numbers)]:
@@ -71,7 +72,8 @@ async def with_synthetic(
             if case is None or case.key in taken or (labels and normalise(case.expected) not in labels):
                 continue
             taken.add(case.key)
-            lesson = _as_lesson(training, case, seed)
+            answer = spelling[normalise(case.expected)] if labels else case.expected
+            lesson = _as_lesson(training, Case(case.input, answer), seed)
             if lesson.example and training.guards.allows(Delta(None, lesson), examples.draft):
                 new.append(Delta(None, lesson))
         if written:
