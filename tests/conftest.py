@@ -74,7 +74,13 @@ def project(new_folder, monkeypatch):
     monkeypatch.setattr("hardwon.models.connection.BACKOFF", 0.001)
     folder = new_folder("project")
     monkeypatch.chdir(folder)
-    return folder
+    imported = set(sys.modules)
+    yield folder
+    # `py:bot:answer` imports from the current folder, and the next test has another `bot.py`.
+    sys.path[:] = [entry for entry in sys.path if not Path(entry).is_relative_to(folder)]
+    for name in sys.modules.keys() - imported:
+        if str(getattr(sys.modules[name], "__dict__", {}).get("__file__")).startswith(f"{folder}{os.sep}"):
+            del sys.modules[name]
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ import resource
 import signal
 import subprocess
 import sys
+import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -17,6 +18,8 @@ from hardwon import cli
 CRASHED, LEFT_A_PROCESS = 70, 71
 
 _PATIENCE = 200
+_TIME_TO_DIE = 1
+"""A sandbox's inner process ends a moment after its outer one."""
 _SET_CHILD_SUBREAPER, _CAPABILITY_VERSION = 36, 0x20080522
 _HEAVY = ["pydantic_ai.models.openai", "pydantic_ai.models.anthropic", "hardwon.cli.running"]
 _HEAVY += [f"hardwon.loops.{name}.api" for name in ("learn", "solve", "refine", "reflect", "evolve", "audit")]
@@ -80,9 +83,10 @@ def _run(arguments):
     except SystemExit as exit:
         code = exit.code or 0
     sys.stdout.flush()
+    deadline = time.monotonic() + _TIME_TO_DIE
     try:
-        while os.waitpid(-1, os.WNOHANG)[0]:
-            pass
+        while os.waitpid(-1, os.WNOHANG)[0] or time.monotonic() < deadline:
+            time.sleep(0.002)
     except ChildProcessError:
         return code
     return LEFT_A_PROCESS

@@ -19,7 +19,7 @@ def run(*arguments, stdin="", expect=0, crash="Traceback"):
         done = subprocess.run(
             [*COMMAND, *map(str, arguments)], input=stdin, capture_output=True, text=True, timeout=200
         )
-    assert done.returncode == expect, done.stderr
+    assert done.returncode == expect, f"Exit code {done.returncode}. {done.stderr}"
     assert crash not in done.stderr
     return done
 
