@@ -18,6 +18,7 @@ from hardwon.store.runs import RunStore
 
 SETUPS = {
     "defaults": {},
+    "all": {"strategies": ["lessons", "examples", "instructions"]},
     "written": {"strategies": ["lessons", "instructions"]},
     "examples": {"examples": "only"},
 }
@@ -72,14 +73,14 @@ def points(gain, low, high):
 
 
 def leads(results):
-    """Pair the defaults with examples alone, task by task and pooled."""
+    """Pair all three strategies with examples alone, task by task and pooled."""
     pooled = []
     for name, result in results.items():
-        rival = results.get(name.replace("-defaults", "-examples"))
-        if name.endswith("-defaults") and rival and rival["after"] and result["after"]:
+        rival = results.get(name.replace("-all", "-examples"))
+        if name.endswith("-all") and rival and rival["after"] and result["after"]:
             pairs = [(rival["after"][case], score) for case, score in result["after"].items()]
             pooled += pairs
-            yield name.removesuffix("-defaults"), judge(*zip(*pairs, strict=True))
+            yield name.removesuffix("-all"), judge(*zip(*pairs, strict=True))
     if pooled:
         yield "pooled", judge(*zip(*pooled, strict=True))
 
@@ -103,7 +104,7 @@ def main():
     print("|---|---|---|---|---|---|---|---|", *map(row, results.values()), sep="\n")
     for name, gain in leads(results):
         lead = points(gain.after - gain.before, gain.low, gain.high)
-        print(f"The defaults' lead over examples alone, {name}: {lead} on {gain.n} cases")
+        print(f"The lead of all three strategies over examples alone, {name}: {lead} on {gain.n} cases")
 
 
 if __name__ == "__main__":
