@@ -3,7 +3,6 @@
 import base64
 import json
 import re
-import sys
 from pathlib import Path
 
 import pytest
@@ -27,7 +26,6 @@ def _scrubbing(project, monkeypatch):
     write(
         {"scrubbing.py": 'import re\ndef redact(text): return re.sub(r"\\w+@example.com", "[email]", text)'}
     )
-    monkeypatch.delitem(sys.modules, "scrubbing", raising=False)
     monkeypatch.syspath_prepend(project)
 
 

@@ -29,9 +29,6 @@ def terminal(project, server, monkeypatch, tmp_path):
     monkeypatch.setenv("HARDWON_SANDBOX", SANDBOX)
     _stand_in_for_coding_agents(tmp_path, monkeypatch)
     _warm_up()
-    gc.freeze()  # Or each fork copies the memory that its collector visits.
-    yield
-    gc.unfreeze()
 
 
 def _stand_in_for_coding_agents(folder, monkeypatch):
@@ -52,6 +49,7 @@ def _warm_up():
     with Server() as server, TemporaryDirectory() as state:
         for provider in ("openai", "anthropic"):
             hardwon.ask("Hello", model=f"{provider}:any@{server.url}", state=state)
+    gc.freeze()  # Or each fork copies the memory that its collector visits.
 
 
 class Browser:

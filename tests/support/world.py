@@ -30,6 +30,13 @@ def route(ticket, guidance):
     return found[1] if found else "blue"
 
 
+def copies_an_example(seen):
+    """The student knows only what an example with the same first word shows."""
+    turns = [text for role, text in seen.messages if role != "system"]
+    shown = {asked.split()[0]: answer for asked, answer in zip(turns[::2], turns[1::2], strict=False)}
+    return shown.get(seen.last.split()[0], "no idea")
+
+
 def proposal(episode, tactic, always=False):
     return {"episode": episode, "tactic": tactic, "section": "conventions", "always": always}
 

@@ -5,6 +5,7 @@ from dataclasses import asdict
 
 from hardwon.cli.output import brief, points, say, say_json, say_table
 from hardwon.core.data import Json, as_text
+from hardwon.core.lesson import is_synthetic
 from hardwon.core.text import count
 from hardwon.playbook import WRITTEN_TOKENS, Delta, Evidence, Lesson, Playbook
 
@@ -22,7 +23,7 @@ def summary(lesson: Lesson) -> str:
         return "Edited instructions"
     stage = f" [stage {brief(lesson.stage)}]" if lesson.stage else ""
     if lesson.example and lesson.example_only:
-        kind = "Synthetic example" if lesson.provenance.get("synthetic") else "Example"
+        kind = "Synthetic example" if is_synthetic(lesson) else "Example"
         return f"{kind}: {brief(lesson.example.input, 70)} -> {brief(lesson.example.output, 60)}{stage}"
     return (
         brief(lesson.tactic, 200)

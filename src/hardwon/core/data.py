@@ -3,6 +3,7 @@
 import hashlib
 import json
 import unicodedata
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 from hardwon.core.images import image_in, without_image_data
@@ -17,6 +18,15 @@ Input: TypeAlias = str | dict[str, Json] | list[dict[str, Json]]
 def as_text(value: Json) -> str:
     """Return text as it is, and anything else as JSON."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def texts_in(value: Json) -> Iterator[str]:
+    """Yield every string inside a value."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from texts_in(item)
 
 
 def words_of(value: Json) -> str:

@@ -217,6 +217,11 @@ def checked_instructions(text: str) -> str:
     return mask(text)
 
 
+def is_synthetic(lesson: Lesson) -> bool:
+    """Return whether a teacher wrote a lesson's example, so that it is no real case."""
+    return bool(lesson.provenance.get("synthetic"))
+
+
 def without_counts(lesson: Lesson | None) -> Lesson | None:
     """Return the lesson with its `helpful` and `harmful` counts at zero."""
     return lesson and replace(lesson, helpful=0, harmful=0)

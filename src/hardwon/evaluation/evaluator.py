@@ -106,6 +106,7 @@ class Evaluator:
         self.has_met_a_filter = False
         """Whether a case has been refused for another reason than its length."""
         self.tally = Tally()
+        """It is kept only under a limit on tokens or cost, since nothing else needs it."""
         self._asked: set[str] = set()
         self._got_through: set[str] = set()
         self._refused: set[str] = set()
@@ -294,8 +295,7 @@ class Evaluator:
                 try:
                     with journal.within([design.version, phase]) if design else contextlib.nullcontext():
                         self._outcomes[attempt.slot] = await self._outcome(attempt, reuse=reuse)
-                    self.tally.answers += 1
-                    self.tally.text_tokens += _text_tokens(attempt)
+                    self._count(attempt)
                 except CaseFault as fault:
                     self._outcomes[attempt.slot] = self._refusal(attempt.case, fault)
                 except HardwonError as error:
@@ -361,6 +361,11 @@ class Evaluator:
                 scored = scored or await self._score(run, self.scorer, case, answer, agent.instructions)
                 step.save(self._redact.data(scored))
         return cast(Answered, {**answer, **step.result})
+
+    def _count(self, attempt: _Attempt) -> None:
+        if self._run.budget.limits.on_spending:
+            self.tally.answers += 1
+            self.tally.text_tokens += _text_tokens(attempt)
 
     def _refusal(self, case: Case, fault: CaseFault) -> Answered:
         """Name a refused case, and return what stands in for its outcome."""

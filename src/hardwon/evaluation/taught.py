@@ -7,6 +7,7 @@ from hardwon.cases.case import Case
 from hardwon.cases.near_copies import connected, find_copies
 from hardwon.cases.splits import Used, all_fingerprints, equal_groups, fingerprints
 from hardwon.config import Config
+from hardwon.core.lesson import is_synthetic
 from hardwon.core.masking import Redact, redacted
 from hardwon.playbook import KNOWS_NEAR_COPIES, Playbook
 from hardwon.user_code import redact_function
@@ -31,7 +32,7 @@ def learned_from(
     examples = (
         Case(lesson.example.input, lesson.example.output)
         for lesson in playbook.lessons(retired=True)
-        if lesson.example and lesson.provenance.get("run") != run and not lesson.provenance.get("synthetic")
+        if lesson.example and lesson.provenance.get("run") != run and not is_synthetic(lesson)
     )
     sources = [*teaching, *examples, *(Case(*scored) for scored in history.scored_in_training())]
     copies: set[str] = set()

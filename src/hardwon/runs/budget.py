@@ -25,6 +25,11 @@ class Limits:
     time: float | None = None
     warn_at: float = Config.warn_at.default
 
+    @property
+    def on_spending(self) -> bool:
+        """Whether tokens or cost are limited."""
+        return self.tokens is not None or self.cost is not None
+
 
 class Budget:
     """What a run has spent and may still spend. `save` stores each expense, by role."""

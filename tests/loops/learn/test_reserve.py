@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from support.server import Refuses, Says
 from support.shell import run
-from support.world import tickets
+from support.world import copies_an_example, tickets
 
 import hardwon
 
@@ -13,15 +13,9 @@ CASES = tickets(train=24, validation=24, test=16)
 TESTED = {case["input"] for case in CASES if case["split"] == "test"}
 
 
-def follows_examples(seen):
-    turns = [text for role, text in seen.messages if role != "system"]
-    shown = {asked.split()[0]: answer for asked, answer in zip(turns[::2], turns[1::2], strict=False)}
-    return shown.get(seen.last.split()[0], "no idea")
-
-
 @pytest.fixture
 def learn(world):
-    world.agent = follows_examples
+    world.agent = copies_an_example
 
     def learn(playbook="default", **options):
         events = []
@@ -50,7 +44,7 @@ def test_a_limit_that_is_ample_changes_nothing(learn):
 def test_the_reserve_follows_what_answers_really_cost(learn, world):
     """A model that reasons spends far more than its prompt shows, and its price counts."""
     usage = {"prompt_tokens": 200, "completion_tokens": 3000, "total_tokens": 3200}
-    world.agent = lambda seen: Says(follows_examples(seen), usage=usage)
+    world.agent = lambda seen: Says(copies_an_example(seen), usage=usage)
     price = "price = { input = 1, output = 10 }"
     Path("hardwon.toml").write_text(f'[models.paid]\nbase_url = "{world.server.url}"\n{price}')
     run("trust")
@@ -75,10 +69,10 @@ def test_a_run_that_has_nothing_to_test_when_its_reserve_begins_can_be_resumed(l
 def test_a_run_that_fails_in_its_test_resumes_with_the_same_candidate(learn, world):
     limit = learn("whole")[0].usage.tokens // 2
     expected, _ = learn("uninterrupted", max_tokens=limit)
-    world.agent = lambda seen: Refuses(401) if seen.last == max(TESTED) else follows_examples(seen)
+    world.agent = lambda seen: Refuses(401) if seen.last == max(TESTED) else copies_an_example(seen)
     with pytest.raises(hardwon.Fault) as fault:
         learn(max_tokens=limit)
-    world.agent = follows_examples
+    world.agent = copies_an_example
     world.server.seen.clear()
     report, _ = learn(resume=fault.value.run)
     assert (report.committed, report.candidates) == (True, expected.candidates)
@@ -87,7 +81,7 @@ def test_a_run_that_fails_in_its_test_resumes_with_the_same_candidate(learn, wor
 
 def test_answers_that_an_earlier_run_paid_for_do_not_make_the_test_look_free(learn, world):
     usage = {"prompt_tokens": 200, "completion_tokens": 3000, "total_tokens": 3200}
-    world.agent = lambda seen: Says(follows_examples(seen), usage=usage)
+    world.agent = lambda seen: Says(copies_an_example(seen), usage=usage)
     hardwon.evaluate(CASES, instructions="Route it.", **world.server.options)
     report, _ = learn(max_tokens=50 * 3200)
     assert report.reused

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from support.server import Refuses, Says
 from support.shell import run, write_cases
-from support.world import DESKS, tickets
+from support.world import DESKS, copies_an_example, tickets
 
 import hardwon
 
@@ -26,13 +26,6 @@ def cases():
 
 def long_cases():
     return [row | {"input": f"{row['input']} {'and so on ' * 55}"} for row in cases()]
-
-
-def copies_an_example(seen):
-    """The student knows only what an example with the same first word shows."""
-    turns = [text for role, text in seen.messages if role != "system"]
-    shown = {asked.split()[0]: answer for asked, answer in zip(turns[::2], turns[1::2], strict=False)}
-    return shown.get(seen.last.split()[0], "no idea")
 
 
 def asked_for(seen):

@@ -6,13 +6,13 @@ import json
 import re
 import shlex
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from hardwon.agents.sandboxed.named import CODE, ProjectFiles, Use
-from hardwon.core.data import Input, Json
+from hardwon.core.data import Input, texts_in
 from hardwon.user_code import import_object
 
 _SETTINGS = re.compile(r"(?i)hardwon\.toml|\.env(?!\.(?:example|sample|template)$)(?:\..*|rc)?|.*\.env")
@@ -110,12 +110,3 @@ class Quotes:
 def _is_own(program: Path, root: Path) -> bool:
     """Whether a program in a `bin` folder is the project's own script, and not part of an installation."""
     return program.is_relative_to(root) and not (program.parent.parent / "pyvenv.cfg").exists()
-
-
-def texts_in(value: Json) -> Iterator[str]:
-    """Yield every string inside a value."""
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from texts_in(item)

@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from hardwon.agents.sandboxed.withheld import texts_in
 from hardwon.cases.splits import Splits
-from hardwon.core.data import Json
+from hardwon.core.data import Json, texts_in
 
 _PLAIN_TEXT = re.compile(r"[^\W_](?:[^\W_]| (?! )){6,}[^\W_]")
 """Eight or more letters, digits and single spaces, which need no escape in any programming language."""

@@ -1,11 +1,11 @@
 """Fitting episodes into a role's prompt. Its limits follow from the model's context."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from rapidfuzz import fuzz
 
-from hardwon.core.data import Json, words_of
+from hardwon.core.data import Json, texts_in, words_of
 from hardwon.core.episode import Episode
 from hardwon.core.images import IMAGE_TOKENS, images_in, mark_of, without_images
 from hardwon.core.masking import mask_data
@@ -136,16 +136,8 @@ def _limit_for(value: Json, overflow: int) -> int:
     """Return the length to which the longest texts in a value have to be cut to save so many characters."""
     if overflow <= 0:
         return WHOLE
-    lengths = sorted(map(len, _texts(without_images(value))))
+    lengths = sorted(map(len, texts_in(without_images(value))))
     return max(_SHORTEST_TEXT, _highest_limit(lengths, sum(lengths) - overflow))
-
-
-def _texts(value: Json) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list | tuple):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts(item)
 
 
 def _highest_limit(lengths: Sequence[int], limit: int) -> int:

@@ -10,7 +10,7 @@ from hardwon.cases.assertions import plain_answer
 from hardwon.cases.case import Case
 from hardwon.core.data import Json, normalise
 from hardwon.core.episode import Episode
-from hardwon.core.lesson import FOLLOW_EXAMPLE, Recall
+from hardwon.core.lesson import FOLLOW_EXAMPLE, Recall, is_synthetic
 from hardwon.core.text import estimate_tokens
 from hardwon.evaluation.candidate import Candidate
 from hardwon.loops.learn.strategy import Batch, Strategy, Training
@@ -97,16 +97,11 @@ class WorkedExamples(Strategy):
         return [training.evaluator.redacted(case) for case in cases]
 
 
-def is_synthetic(lesson: Lesson) -> bool:
-    """Return whether the teacher wrote a lesson's example, so that it is no real case."""
-    return bool(lesson.provenance.get("synthetic"))
-
-
-def labels_of(examples: Sequence[Example]) -> set[str]:
-    """Return the normalised answers if they are labels, which repeat, and otherwise nothing."""
-    answers = {_kind(example.output) for example in examples}
+def labels_of(examples: Sequence[Example]) -> dict[str, Json]:
+    """Return the answers by their normalised text if they are labels, which repeat, and otherwise nothing."""
+    answers = {_kind(example.output): example.output for example in examples}
     plain = all(isinstance(example.output, str | int) for example in examples)
-    return answers if plain and 2 <= len(answers) <= len(examples) / 2 else set()
+    return answers if plain and 2 <= len(answers) <= len(examples) / 2 else {}
 
 
 def _may_have_stages(agent: Agent) -> bool:

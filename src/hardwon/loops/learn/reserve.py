@@ -32,8 +32,7 @@ class Reserve:
         self._search = search
         self._splits = splits
         self._sample = splits.train[:_CASES_MEASURED]
-        limits = training.run.budget.limits
-        is_limited = limits.tokens is not None or limits.cost is not None
+        is_limited = training.run.budget.limits.on_spending
         self._applies = (
             is_limited and splits.test and self._sample and not started_by_0_1(training.run.config)
         )

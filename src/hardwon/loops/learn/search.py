@@ -32,6 +32,7 @@ class Search:
 
     def __init__(self, training: Training) -> None:
         self._training = training
+        self._writes_examples = _writes_examples(training)
         self._waiting = Batch([], [])
         self._batches = 0
         self._studied: set[str] = set()
@@ -56,16 +57,16 @@ class Search:
     @property
     def validates(self) -> bool:
         """Whether a model has a part in any candidate, so that they have to compete."""
-        return self.runs_the_agent or _writes_examples(self._training)
+        return self.runs_the_agent or self._writes_examples
 
     async def train(self, selection: Selection, splits: Splits) -> None:
         """Answer the training cases a window at a time, with all that has been learned from the others."""
         training, config, validation = self._training, self._training.run.config, splits.validation
         examples_first, held_out = self._examples_go_first(validation), [*validation, *splits.test]
         self.candidates = [without_overtaken(training, candidate, held_out) for candidate in self.candidates]
-        if examples_first or not self.runs_the_agent or _writes_examples(training):
+        if examples_first or not self.runs_the_agent or self._writes_examples:
             await self.learn(Batch([], []))
-        for place in self._free if _writes_examples(training) else ():
+        for place in self._free if self._writes_examples else ():
             if training.strategies[place].name == "examples":
                 async for grown in with_synthetic(training, self.candidates[place], held_out):
                     self.candidates[place] = grown

@@ -5,7 +5,7 @@ without a near one. The teacher can be wrong, so the real examples alone compete
 """
 
 import json
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from pydantic import BaseModel
@@ -14,10 +14,11 @@ from hardwon.cases.case import Case
 from hardwon.core.data import Json, as_text, normalise
 from hardwon.core.errors import CaseFault, UnusableReply
 from hardwon.core.images import images_in
+from hardwon.core.lesson import is_synthetic
 from hardwon.core.text import count, estimate_tokens, well_formed
 from hardwon.evaluation.candidate import Candidate
 from hardwon.loops.learn.background import background_for
-from hardwon.loops.learn.examples import WITH_SYNTHETIC, is_synthetic, labels_of
+from hardwon.loops.learn.examples import WITH_SYNTHETIC, labels_of
 from hardwon.loops.learn.roles import Number
 from hardwon.loops.learn.strategy import Training
 from hardwon.models.prompts import load_prompt
@@ -62,18 +63,16 @@ async def with_synthetic(
         training.run.emit(Notice(_NO_MODELS))
     each = max(1, min(_MOST_FOR_A_CASE, MOST_EXAMPLES // max(1, len(seeds))))
     taken = _keys_of_cases(training, held_out) | {Case(example.input).key for example in _examples_of(known)}
-    labels = labels_of(_examples_of(shown))
-    spelling = {normalise(example.output): example.output for example in _examples_of(shown)}
-    for numbers in list(_parts(training, shown, seeds, each))[:MOST_CALLS]:
-        written, new = await _write(training, shown, numbers, each, labels), []
+    real = _examples_of(shown)
+    labels = labels_of(real)
+    for numbers in list(_parts(training, real, seeds, each))[:MOST_CALLS]:
+        written, new = await _write(training, real, numbers, each, has_labels=bool(labels)), []
         for item in [item for item in written if item.case in numbers][: each * len(numbers)]:
-            seed = shown[item.case - 1]
-            case = _as_case(item, *_examples_of([seed]))
-            if case is None or case.key in taken or (labels and normalise(case.expected) not in labels):
+            case = _as_case(item, real[item.case - 1], labels)
+            if case is None or case.key in taken:
                 continue
             taken.add(case.key)
-            answer = spelling[normalise(case.expected)] if labels else case.expected
-            lesson = _as_lesson(training, Case(case.input, answer), seed)
+            lesson = _as_lesson(training, case, shown[item.case - 1])
             if lesson.example and training.guards.allows(Delta(None, lesson), examples.draft):
                 new.append(Delta(None, lesson))
         if written:
@@ -105,9 +104,10 @@ def _real_cases(training: Training, known: Sequence[Lesson]) -> tuple[list[Lesso
     """Return the real examples that the teacher can read, and the numbers of those to write more for."""
     left, shown = training.prompt_limits("generator").failures, []
     for lesson in known:
-        [example] = _examples_of([lesson])
+        if (example := lesson.example) is None or is_synthetic(lesson):
+            continue
         usable = isinstance(example.input, str | dict) and not any(images_in(example.input))
-        if usable and not is_synthetic(lesson) and (left := left - len(_text(example))) >= 0:
+        if usable and (left := left - len(_text(example))) >= 0:
             shown.append(lesson)
     done = {lesson.provenance.get("case") for lesson in known if is_synthetic(lesson)}
     seeds = [number for number, lesson in enumerate(shown, 1) if lesson.provenance.get("case") not in done]
@@ -115,13 +115,13 @@ def _real_cases(training: Training, known: Sequence[Lesson]) -> tuple[list[Lesso
 
 
 def _parts(
-    training: Training, shown: Sequence[Lesson], seeds: Sequence[int], each: int
+    training: Training, real: Sequence[Example], seeds: Sequence[int], each: int
 ) -> Iterator[list[int]]:
     """Share the cases' numbers out among calls, so that each reply fits the teacher's limit."""
     limit = _SHARE_OF_A_REPLY * training.run.models["generator"].profile.reply_tokens
     part, used = list[int](), 0
     for number in seeds:
-        size = each * (estimate_tokens(_text(*_examples_of([shown[number - 1]]))) + _TOKENS_AROUND_ONE)
+        size = each * (estimate_tokens(_text(real[number - 1])) + _TOKENS_AROUND_ONE)
         if part and used + size > limit:
             yield part
             part, used = [], 0
@@ -132,15 +132,15 @@ def _parts(
 
 
 async def _write(
-    training: Training, shown: Sequence[Lesson], numbers: Sequence[int], each: int, labels: set[str]
+    training: Training, real: Sequence[Example], numbers: Sequence[int], each: int, *, has_labels: bool
 ) -> list[NewCase]:
     prompt = load_prompt(__package__, "synthetic").render(
         instructions=training.instructions,
         limits=training.prompt_limits("generator"),
         scorer=training.run.setup.get("score") or "",
         background=background_for(training, "generator", []),
-        examples=_examples_of(shown),
-        has_labels=bool(labels),
+        examples=real,
+        has_labels=has_labels,
         numbers=numbers,
         each=each,
     )
@@ -151,9 +151,11 @@ async def _write(
         return []
 
 
-def _as_case(item: NewCase, model: Example) -> Case | None:
-    """Return what the teacher wrote as a case, unless it lacks the form of its model."""
+def _as_case(item: NewCase, model: Example, labels: Mapping[str, Json]) -> Case | None:
+    """Return what the teacher wrote as a case, unless it lacks the form of its model or a known label."""
     input, answer = _like(model.input, item.input), _like(model.output, item.answer)
+    if labels and answer is not None:
+        answer = labels.get(normalise(answer))
     if not input or answer is None or (isinstance(model.input, dict) and input.keys() != model.input.keys()):
         return None
     return Case(input, answer)
