@@ -239,7 +239,7 @@ class BatchLearned(Event):
 
 @dataclass(frozen=True)
 class StepSkipped(Event):
-    """`learn` has skipped a batch, because a model's reply was unusable."""
+    """A strategy of `learn` has skipped a batch, because a model's reply was unusable."""
 
     kind = "step_skipped"
     warning = True

@@ -2,7 +2,7 @@ import json
 
 import pytest
 from support.server import Says
-from support.world import decision, inputs_in, lessons_in, proposal, rule, tickets
+from support.world import copies_an_example, decision, inputs_in, lessons_in, proposal, rule, tickets
 
 from hardwon.loops.learn.roles import Decisions, Reviews
 
@@ -150,9 +150,16 @@ def test_an_unknown_id_is_refused_and_recorded(world, wrong):
 def test_a_cut_off_role_is_retried_a_few_times_then_skipped_and_counted(world, playbook, role, finish):
     normal = getattr(world, role)
     setattr(world, role, lambda seen: Says(json.dumps(normal(seen))[:-2], finish))
-    report = world.learn()
+    report = world.learn(strategies=["lessons"])
     assert (report.skipped, len(world.asked(role)), report.test) == (2, 2 * 3, None)
     assert (playbook.lessons(), playbook.version) == ([], 0)
+
+
+def test_an_unusable_reply_costs_the_other_strategies_nothing(world, playbook):
+    world.agent, world.generator = copies_an_example, lambda seen: "?"
+    report = world.learn(strategies=["lessons", "examples"])
+    assert (report.skipped, report.verdict) == (2, "better")
+    assert all(lesson.example_only for lesson in playbook.lessons())
 
 
 def test_the_run_goes_on_after_a_skipped_step(world):

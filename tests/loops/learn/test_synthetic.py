@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from support.server import Refuses, Says
-from support.shell import run, write_cases
+from support.shell import run, run_json, write_cases
 from support.world import DESKS, copies_an_example, tickets
 
 import hardwon
@@ -168,6 +168,15 @@ def test_a_later_run_writes_only_for_new_cases_and_keeps_its_test_cases(school):
 def test_none_are_written_if_the_user_says_how_to_learn_or_the_student_is_strong(school, options):
     school.learn(base_url=school.server.url, **options)
     assert not [seen for seen in school.server.seen if seen.system.startswith("You write new cases")]
+
+
+def test_the_plan_counts_the_calls_that_write_them_by_default(school):
+    flags = ["--model", "small", "--teacher", school.options["teacher"], "--dry-run"]
+    by_default, asked, without = (
+        run_json("learn", write_cases(cases()), *flags, *choice)["plan"]["calls"]
+        for choice in ([], ["--synthetic"], ["--no-synthetic"])
+    )
+    assert by_default == asked == without + 6
 
 
 def test_any_student_can_ask_for_them(school):

@@ -22,7 +22,7 @@ from hardwon.core.text import count, estimate_tokens
 from hardwon.loops.learn.search import batch_size, windows
 from hardwon.loops.learn.selection import FINALISTS, FIRST_ROUND
 from hardwon.loops.learn.strategy import LEARNED_TOKENS, Strategy, shuffled
-from hardwon.loops.learn.synthetic import MOST_CALLS
+from hardwon.loops.learn.synthetic import MOST_CALLS, writes_examples
 from hardwon.models.estimate import Demand
 from hardwon.run import RunPlan, limits_of
 
@@ -91,7 +91,9 @@ def plan_learning(
         name for strategy in strategies for name in strategy.roles if name != "reflector" or config.reflector
     ]
     calls = {phase: number * calls_per_case for phase, number in answers.items()}
-    roles = roles * (config.epochs * batches) + ["generator"] * (MOST_CALLS if config.synthetic else 0)
+    roles *= config.epochs * batches
+    if writes_examples(config, {name: spec.profile for name, spec in plan.roles.specs.items()}):
+        roles += ["generator"] * MOST_CALLS
     calls["training"] += len(roles)
     runs = sum(answers.values())
     independent = len(related_groups(splits.test))

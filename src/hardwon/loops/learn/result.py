@@ -56,7 +56,7 @@ class LearnReport:
     rejected: int
     """How many deltas a guard, the Reflector or held-out cases turned down."""
     skipped: int
-    """How many batches were skipped because a role gave no usable reply."""
+    """How often a strategy lost a batch because a role gave no usable reply."""
     reused: int
     """How many answers and grades came from earlier runs, because nothing that they depend on has changed."""
     stopped: str | None

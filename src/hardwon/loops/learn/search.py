@@ -15,8 +15,8 @@ from hardwon.loops.learn.evidence import how_many_fit
 from hardwon.loops.learn.guards import HARMFUL
 from hardwon.loops.learn.refused import accepted, find_in_batch, without_refused
 from hardwon.loops.learn.selection import RECENT, Selection, combine
-from hardwon.loops.learn.strategy import Batch, Training, started_by_0_1
-from hardwon.loops.learn.synthetic import with_synthetic, without_overtaken
+from hardwon.loops.learn.strategy import Batch, Training, learns_by_default
+from hardwon.loops.learn.synthetic import with_synthetic, without_overtaken, writes_examples
 from hardwon.models.roles import teacher_of
 from hardwon.playbook import Delta
 
@@ -32,7 +32,8 @@ class Search:
 
     def __init__(self, training: Training) -> None:
         self._training = training
-        self._writes_examples = _writes_examples(training)
+        profiles = {role: model.profile for role, model in training.run.models.items()}
+        self._writes_examples = writes_examples(training.run.config, profiles)
         self._waiting = Batch([], [])
         self._batches = 0
         self._studied: set[str] = set()
@@ -142,13 +143,13 @@ class Search:
             ]
         self._batches += bool(batch.failures)
         self._studied.update(Case(episode.input).key for episode in batch.failures)
-        with skipping_unusable_replies(training):
-            for place in range(len(self.candidates)) if batch.failures else self._free:
-                strategy = training.strategies[place]
-                # Another strategy may just have found that a case of this batch is refused.
-                part = Batch(accepted(training, batch.failures), accepted(training, batch.passes))
-                if batch.failures and not part.failures:
-                    break
+        for place in range(len(self.candidates)) if batch.failures else self._free:
+            strategy = training.strategies[place]
+            # Another strategy may just have found that a case of this batch is refused.
+            part = Batch(accepted(training, batch.failures), accepted(training, batch.passes))
+            if batch.failures and not part.failures:
+                break
+            with skipping_unusable_replies(training):
                 try:
                     self.candidates[place] = await strategy.improve(self.candidates[place], part, training)
                     self._got_through.add(place)
@@ -214,7 +215,8 @@ class Search:
         """Written lessons seldom beat worked examples if a weak model has to write or follow them."""
         training = self._training
         has_a_weak_model = training.is_weak("generator") or training.is_weak("agent")
-        return bool(self._free) and has_a_weak_model and _by_default(training) and len(validation) >= RECENT
+        by_default = learns_by_default(training.run.config)
+        return bool(self._free) and has_a_weak_model and by_default and len(validation) >= RECENT
 
     def _free_rival(self, recent: Sequence[float], validation: Sequence[Case]) -> Candidate | None:
         """Return a candidate that needs no more training, if it is time to ask whether it is far ahead."""
@@ -224,19 +226,6 @@ class Search:
             return None
         free = (self.candidates[place] for place in self._free)
         return next((candidate for candidate in free if candidate.changed and validation), None)
-
-
-def _by_default(training: Training) -> bool:
-    """Return whether the run has worked examples, and the user has not said how else it should learn."""
-    config = training.run.config
-    return training.with_examples and not (config.strategies or config.epochs > 1 or started_by_0_1(config))
-
-
-def _writes_examples(training: Training) -> bool:
-    if (stated := training.run.config.synthetic) is not None:
-        return stated
-    has_a_strong_teacher = "generator" in training.run.models and not training.is_weak("generator")
-    return has_a_strong_teacher and training.is_weak("agent") and _by_default(training)
 
 
 def has_teacher(config: Config) -> bool:
@@ -257,7 +246,7 @@ def windows(items: Sequence[Item], batch_size: int) -> list[Sequence[Item]]:
 
 @contextmanager
 def skipping_unusable_replies(training: Training) -> Iterator[None]:
-    """Let a role's unusable reply cost only the batch inside."""
+    """Let a role's unusable reply cost only the step inside."""
     try:
         yield
     except UnusableReply as error:

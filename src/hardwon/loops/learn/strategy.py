@@ -339,6 +339,12 @@ def shuffled(cases: Sequence[Case], config: Config, epoch: int = 0) -> list[Case
     return sorted(cases, key=lambda case: digest(config.seed or 0, epoch, case.key))
 
 
+def learns_by_default(config: Config) -> bool:
+    """Return whether the user allows worked examples, and has not said how the run should learn."""
+    stated = config.strategies or config.epochs > 1 or config.online or config.examples in ("none", "only")
+    return not (stated or started_by_0_1(config))
+
+
 def started_by_0_1(config: Config) -> bool:
     """Return whether the run is resumed, and was started by release 0.1.0."""
     return config.resumed is not None and "strategies" not in config.earlier("method", {})

@@ -11,6 +11,7 @@ from dataclasses import replace
 from pydantic import BaseModel
 
 from hardwon.cases.case import Case
+from hardwon.config import Config
 from hardwon.core.data import Json, as_text, normalise
 from hardwon.core.errors import CaseFault, UnusableReply
 from hardwon.core.images import images_in
@@ -20,7 +21,8 @@ from hardwon.evaluation.candidate import Candidate
 from hardwon.loops.learn.background import background_for
 from hardwon.loops.learn.examples import WITH_SYNTHETIC, labels_of
 from hardwon.loops.learn.roles import Number
-from hardwon.loops.learn.strategy import Training
+from hardwon.loops.learn.strategy import Training, learns_by_default
+from hardwon.models.profile import Profile
 from hardwon.models.prompts import load_prompt
 from hardwon.playbook import Delta, Example, Lesson
 from hardwon.runs.events import Notice
@@ -47,6 +49,14 @@ class NewCase(BaseModel):
 
 class NewCases(BaseModel):
     cases: list[NewCase]
+
+
+def writes_examples(config: Config, profiles: Mapping[str, Profile]) -> bool:
+    """Return whether the run gets synthetic examples. By default, a strong teacher's weak student does."""
+    if config.synthetic is not None:
+        return config.synthetic
+    teacher, student = profiles.get("generator"), profiles.get("agent")
+    return bool(teacher and teacher.strong and student and not student.strong and learns_by_default(config))
 
 
 async def with_synthetic(
