@@ -32,14 +32,14 @@ _MAX_REMINDERS = 5
 
 
 class AcpAgent:
-    """Each answer has a process and a session of its own, so that nothing carries over."""
+    """An agent that speaks ACP. Each answer has its own process and session, so nothing carries over."""
 
     def __init__(self, command: str, timeout: float) -> None:
         self._command = command
         self._timeout = timeout
 
     async def answer(self, input: Input, guidance: Guidance, edit: str = "") -> Reply:
-        """The command starts in the current folder, and its session in an empty one."""
+        """Answer one input. The command starts in the current folder, and its session in an empty one."""
         with tempfile.TemporaryDirectory(prefix="hardwon-") as name:
             folder = Path(name).resolve()
             return await self._turn(with_lessons(input, guidance, edit), _Client(folder, folder), None, None)
@@ -113,7 +113,11 @@ def _usage(turns: Sequence[schema.Usage], cost: float | None) -> Usage | None:
 
 
 def _tokens(used: schema.Usage) -> Usage:
-    """The protocol leaves open whether input includes the cache, and output the thoughts. The total tells."""
+    """Convert one turn's usage.
+
+    The protocol does not say whether the input includes cached tokens, or the output includes thinking. So
+    both are worked out from the total.
+    """
     cached, stored = used.cached_read_tokens or 0, used.cached_write_tokens or 0
     read, written, thought = used.input_tokens, used.output_tokens, used.thought_tokens or 0
     beyond = used.total_tokens - read - written
@@ -133,7 +137,7 @@ class _Client:
         self.cwd = cwd
         self.started = False
         self.said: list[str] = []
-        """Since its last tool call."""
+        """The pieces of text that the agent has sent since its last tool call."""
         self.last_asked: dict[str, Json] = {}
         """The call of this turn for which it last asked permission."""
         self.cost: float | None = None
@@ -156,7 +160,7 @@ class _Client:
     async def request_permission(
         self, session_id: str, tool_call: Any, options: list[Any], **_: Any
     ) -> schema.RequestPermissionResponse:
-        """Never `allow_always`, after which the agent would stop asking."""
+        """Allow or refuse one call. It never allows always, after which the agent would stop asking."""
         call = self.last_asked = self._noted(tool_call)
         call["refused"] = reaches_outside(call, self._folder, self.cwd)
         wanted = "reject_once" if call["refused"] else "allow_once"
@@ -185,7 +189,7 @@ class _Client:
         return real
 
     def _noted(self, update: Any) -> dict[str, Json]:
-        """A request may give only the id of a call that was described earlier."""
+        """Add an update to what is known of its call, and return that. An update may hold only the id."""
         call = self._calls.setdefault(update.tool_call_id, {})
         call.update(update.model_dump(exclude_none=True, by_alias=False))
         return call

@@ -22,7 +22,7 @@ class CommandAgent:
         self._timeout = timeout
 
     async def answer(self, input: Input, guidance: Guidance, edit: str = "") -> Reply:
-        """The instructions are in a file, since a variable could not hold long ones."""
+        """Run the command once. Its instructions are in a file, since a variable cannot hold long ones."""
         with tempfile.NamedTemporaryFile(prefix="hardwon-", suffix=".txt") as file:
             file.write(well_formed(guidance.instructions or "").encode())
             file.flush()

@@ -18,6 +18,7 @@ from hardwon.playbook.guidance import Guidance
 
 
 async def run_agent(agent: AbstractAgent[Any, Any], input: Input, guidance: Guidance, edit: str) -> Reply:
+    """Run an agent on one input, with the lessons and any edited instructions added to its own."""
     pydantic_ai.BANNER_ENABLED = False  # With it goes the version check, which would phone home.
     # Lessons go in as text: an earlier turn would switch off the agent's system prompt, and show
     # answers in a form that its output tool does not take.

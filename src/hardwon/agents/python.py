@@ -41,7 +41,7 @@ class PythonAgent:
         self._target = target
         self._timeout = timeout
         self.parameters = None if _is_pydantic_ai_agent(target) else Parameters(target)
-        """Those of a function. A pydantic-ai agent has none."""
+        """The parameters of a function. A pydantic-ai agent has none."""
 
     @property
     def description(self) -> str:
@@ -84,7 +84,7 @@ class PythonAgent:
         return as_data(replace(reply, usage=_as_usage(reply.usage)))
 
     async def work(self, brief: str, copy: Copy) -> Reply:
-        """As a worker, its input is the `brief`, and the `dir` in which to work."""
+        """Call it as a worker, whose input is the `brief`, and the `dir` in which to work."""
         return await self.answer({"brief": brief, "dir": str(copy.cwd)}, Guidance())
 
     def _prepared(self, input: Input, guidance: Guidance, edit: str) -> Callable[[], Awaitable[Any]]:

@@ -84,7 +84,10 @@ def _add(pieces: list[Any], piece: Any) -> None:
 
 
 def _joined(returned: Any, pieces: list[Any]) -> Reply:
-    """A `Reply` that is yielded last gives the steps and the usage, and the output if it has one."""
+    """Join the pieces of a stream into one reply.
+
+    A `Reply` that is yielded last gives the steps and the usage, and the output if it has one.
+    """
     reply = returned if isinstance(returned, Reply) else Reply(None)
     if pieces and isinstance(pieces[-1], Reply):
         reply = pieces.pop()

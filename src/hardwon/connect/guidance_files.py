@@ -37,7 +37,10 @@ class OwnGuidance:
 
 
 def _claude_code(here: Path, home: Path) -> Iterator[str]:
-    """It falls back on `AGENTS.md` only if no folder from here up has a file of its own."""
+    """Yield the texts that Claude Code reads.
+
+    It falls back on `AGENTS.md` only if no folder from here up has a file of its own.
+    """
     folders, users = [here, *here.parents], home / "CLAUDE.md"
 
     def named(*names: str) -> list[Path]:
@@ -54,7 +57,7 @@ def _claude_code(here: Path, home: Path) -> Iterator[str]:
 
 
 def _codex(here: Path, home: Path) -> Iterator[str]:
-    """It reads one file in each folder, from the project's root down, and follows no imports."""
+    """Yield the texts that Codex reads: one file in each folder from the root down, and no imports."""
     configs = Project.find(here).root / ".codex/config.toml", home / "config.toml"
     others, limit = (
         setting((f"project_doc_{name}",), *configs) for name in ("fallback_filenames", "max_bytes")

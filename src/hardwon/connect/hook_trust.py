@@ -91,7 +91,7 @@ def _gemini_cli(project: Project, hooks: Sequence[InstalledHook]) -> Obstacle | 
 
 
 def _gemini_trusts(folder: Path, home: Path) -> bool:
-    """Of the rules that cover a folder, the one with the longest path holds."""
+    """Whether Gemini CLI trusts a folder. Of the rules that cover it, that with the longest path holds."""
     if (forced := os.environ.get("GEMINI_CLI_TRUST_WORKSPACE")) in ("true", "false"):
         return forced == "true"
     if setting(("security", "folderTrust", "enabled"), home / "settings.json") is False:

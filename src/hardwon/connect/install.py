@@ -151,7 +151,10 @@ class Installation:
         return edits, [] if self._shared else [self._skill] if user_wide else [settings, self._skill]
 
     def _add_server(self, flags: Sequence[str], earlier: Sequence[Edit]) -> Edit | None:
-        """A server that the user or the team has registered under Hardwon's name stays as it is."""
+        """Plan the entry of the MCP server.
+
+        A server that the user or the team has registered under Hardwon's name stays as it is.
+        """
         command = [*self._program(), "mcp", *flags]
         if mcp_entry.entry_in(read_settings(self._mcp_settings)) and not self._has_own_server():
             return None
@@ -192,7 +195,10 @@ class Installation:
         return not self._shared and '"hardwon hook ' in UserFile.read(self._team_settings).text
 
     def _settings_to_use(self) -> Path:
-        """One user gets the user-wide settings if the agent's only file in the project will not do."""
+        """Return the file that gets the hooks.
+
+        One user gets the user-wide settings if the agent's only file in the project will not do.
+        """
         if self._shared:
             return self._team_settings
         in_project = self._private_settings[0]
@@ -203,7 +209,10 @@ class Installation:
         return in_project
 
     def _program(self) -> list[str]:
-        """A team's hook finds Hardwon on the PATH, and one user's hook uses this Python environment."""
+        """Return the command that starts Hardwon.
+
+        A team's hook finds Hardwon on the PATH, and one user's hook uses this Python environment.
+        """
         if self._shared:
             return ["hardwon"]
         script = Path(sys.executable).with_name("hardwon")
@@ -250,7 +259,7 @@ class Installation:
         return merged
 
     def _is_own(self, hook: Json, path: Path) -> bool:
-        """The user-wide settings may also hold Hardwon's hooks for other projects."""
+        """Whether a hook is Hardwon's and for this project. User-wide settings may hold other projects'."""
         project_flag = f"{shlex.join(self._only_this_project)} " if path == self._user_wide_settings else ""
         command = str(hook.get("command"))
         return bool(_HOOK_COMMAND.search(command)) and project_flag in command

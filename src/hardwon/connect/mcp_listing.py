@@ -13,7 +13,7 @@ def _optional(schema: Json) -> Json:
 
 
 def _tool(name: str, description: str, arguments: dict[str, Json], *hints: str) -> dict[str, Json]:
-    """All four hints are stated, because a client takes a missing one to mean the worst."""
+    """Describe a tool. All four hints are stated, because a client assumes the worst of a missing one."""
     required = [argument for argument, schema in arguments.items() if "default" not in schema]
     return {
         "name": name,

@@ -65,7 +65,10 @@ class ToolEvent(NamedTuple):
 
 
 def _own_complaints(output: str, programs: list[str]) -> str:
-    """Not every agent tells the exit code, but a complaint starts with the name of its program or shell."""
+    """Return the lines in which a program or its shell reports an error of its own.
+
+    Not every agent tells the exit code, but such a line starts with the name of the program or the shell.
+    """
     speakers = {*programs, "bash", "sh", "zsh", *(["fatal"] if "git" in programs else [])}
     lines = (line.removeprefix("Output: ") for line in output[-2000:].splitlines())  # Gemini CLI's label
     return "\n".join(

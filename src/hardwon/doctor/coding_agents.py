@@ -81,7 +81,7 @@ def _hooks(agent: str, project: Project, hooks: Sequence[InstalledHook]) -> Iter
 
 
 def _transcript(agent: str, candidates: Sequence[Candidate]) -> Finding:
-    """A conversation that was opened and left has no steps, so the one before it is read."""
+    """Check the latest transcript that has steps. A conversation that was opened and left has none."""
     for candidate in sorted(candidates, key=Candidate.modified, reverse=True):
         if candidate.path.is_file() and not candidate.path.stat().st_size:
             continue

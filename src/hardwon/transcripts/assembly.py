@@ -90,14 +90,14 @@ def assembling(scales: Scales | None = None) -> Iterator[Assembly]:
 
 
 class Narrator:
-    """Tells traces as one run of steps, in which each is followed by its feedback."""
+    """Turns traces into one sequence of steps, in which each trace is followed by its feedback."""
 
     def __init__(self) -> None:
         self._said: dict[int, None] = {}
         self._conversation: str | None = None
 
     def steps(self, trace: Trace) -> Iterator[Step]:
-        """Yield the next trace's steps, without the earlier turns that other traces have told."""
+        """Yield the next trace's steps, without the earlier turns that other traces have already given."""
         history, rest = trace.steps[: trace.history], trace.steps[trace.history :]
         told = [step for step in history if _key(step) in self._said]
         goes_on = trace.is_continuation or any(step.kind != "system" for step in told)
@@ -222,7 +222,7 @@ class _Builder:
         )
 
     def _consider_input(self, span: Span) -> None:
-        """The request is that of the outermost span that has one. Text is better than an object."""
+        """Take a span's input as the request if no outer span has one. Text is better than an object."""
         if payloads.is_empty(span.input):
             return
         place = span.kind == "trace", span.kind != "other", span.parent is None
@@ -236,7 +236,7 @@ class _Builder:
                 self._input, self._input_rank = request, rank
 
     def _consider_output(self, span: Span) -> None:
-        """The answer is that of the outermost span that has one, or else of the one that ends last."""
+        """Take a span's output as the answer, unless an outer span or one that ends later has one."""
         rank = span.kind == "trace", span.kind != "other", span.parent is None, span.end or span.start or 0.0
         if span.kind == "model" or rank >= self._output_rank:
             span.output = payloads.unpacked(span.output)
@@ -322,7 +322,10 @@ class _Builder:
         return [Step("system", self._instructions, self._start), *steps] if self._instructions else steps
 
     def _feedback(self, attached: Iterable[Attached], scales: Scales, output: Json) -> list[Feedback]:
-        """Feedback on the root, or on the span that gave the answer, is about the trace."""
+        """Return the feedback with its scope and its score.
+
+        Feedback on the root, or on the span that gave the answer, is about the trace.
+        """
         whole = {None, *(self._roots if len(self._roots) == 1 else ())}
         if output is not None:
             whole |= {self._output_span, self._last_model[0] if self._last_model[1] == output else None}

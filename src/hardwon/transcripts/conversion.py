@@ -103,7 +103,7 @@ class Conversion:
         return mask_data(redacted(value, self.redact)) if name not in _NOT_TEXTS else value
 
     def _require_names(self) -> None:
-        """A mistyped name would otherwise select nothing, or leave a score as it was, without a word."""
+        """Refuse a score's name that the files lack. A mistyped one would silently have no effect."""
         scales = self.exports.scales
         for name in filter(None, (self.selection.score_name, *scales.stated, *scales.human)):
             if name not in scales.names:

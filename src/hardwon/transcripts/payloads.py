@@ -169,7 +169,7 @@ def _parts_as_text(value: Json) -> Json:
 
 
 def _chat(messages: list[Message]) -> Input | None:
-    """What follows the user's last message is the agent's own work, as are the tool calls before it."""
+    """Return the conversation up to the user's last message, without tool calls, or its only text."""
     spoken = [
         {"role": message.role, "content": message.with_images or message.text}
         for message in messages

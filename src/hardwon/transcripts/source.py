@@ -207,7 +207,7 @@ def is_table(path: Path, encoding: str | None = None) -> bool:
 
 
 def _table_encoding(path: Path) -> str | None:
-    """Unlike JSON, a table may have been saved again by a spreadsheet, in a code page."""
+    """Detect a table's encoding. Unlike JSON, it may have been saved by a spreadsheet, in a code page."""
     with path.open("rb") as file:
         start = file.read(_BUFFER)
     if b"\0" in start or start.startswith((b"\x1f\x8b", zstandard.FRAME_HEADER)):

@@ -145,7 +145,7 @@ def _time(record: Record, name: str) -> float | None:
 
 
 def _value(typed: Json) -> Json:
-    """OTLP wraps each value in an object that names its type."""
+    """Unwrap a value, which OTLP puts in an object that names its type."""
     for kind, value in as_dict(typed).items():
         if value is None:
             continue
@@ -160,7 +160,7 @@ def _value(typed: Json) -> Json:
 
 
 def _flattened(nested: Record, prefix: str = "") -> Iterator[tuple[str, Json]]:
-    """Phoenix may nest what OpenTelemetry writes with dots. A value that is itself JSON stays whole."""
+    """Yield attributes by their dotted names, which Phoenix may nest. A value that is JSON stays whole."""
     for key, value in nested.items():
         name = f"{prefix}{key}"
         is_content = name.endswith((".value", ".arguments", ".parameters")) or name.startswith(

@@ -27,12 +27,12 @@ class Span:
     parent: str | None = None
     name: str | None = None
     start: float | None = None
-    """In Unix time, as is `end`."""
+    """When it started. This and `end` are in Unix time."""
     end: float | None = None
     rank: str | None = None
     """What sorts the spans, where that is not their start."""
     input: Json = None
-    """As it was recorded, as is `output`. `payloads` finds the request and the answer in them."""
+    """This and `output` are as they were recorded. `payloads` finds the request and the answer in them."""
     output: Json = None
     error: str | None = None
     """Why it failed. It is None unless the format marks it as failed."""

@@ -176,7 +176,7 @@ class _IdSet:
 
 
 def _without_nan(record: Record) -> Record:
-    """The row of a data frame has NaN in each empty cell."""
+    """Replace NaN, which the row of a data frame has in each empty cell, with None."""
     return {name: value if value == value else None for name, value in record.items()}
 
 

@@ -95,7 +95,7 @@ class Completing:
         return calls if self._call.parallel_calls else calls[:1]
 
     def _as_text(self, response: Response) -> Completion:
-        """Not every model takes stop sequences, so the text is cut here too."""
+        """Return a response as text. It is cut at a stop sequence, since not every model takes those."""
         text = response.calls[-1].arguments if response.calls else response.text
         if ends := [(at, stop) for stop in self._sampling.stop if stop and (at := text.find(stop)) >= 0]:
             end, stop = min(ends)

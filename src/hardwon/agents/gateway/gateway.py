@@ -100,7 +100,7 @@ class Gateway:
             raise AgentFailed(f"The agent made more than {MOST_CALLS} model calls for one case.")
 
     def _refusal(self, error: BadRequest) -> HttpResponse:
-        """The body has the fields of both providers' errors."""
+        """Record a refused request, and return an error that the SDKs of both providers can read."""
         self.steps.append({"refused": one_line(mask(str(error)), _SHOWN)})
         kind = "not_found_error" if error.status == 404 else "invalid_request_error"
         document = {"type": "error", "error": {"type": kind, "message": str(error), "code": None}}
@@ -136,7 +136,10 @@ class Gateway:
         return tuple(restored)
 
     async def _answer(self, exchange: Exchange, call: Call, prompt: Prompt) -> str:
-        """Equal requests are told apart by their number, so that they are independent samples."""
+        """Call the model, and return the body of the response.
+
+        Equal requests are told apart by their number, so that they are independent samples.
+        """
         asked = digest(repr(call))[:16]
         first, self._draws[asked] = self._draws[asked], self._draws[asked] + call.samples
         numbers = range(first, first + call.samples)

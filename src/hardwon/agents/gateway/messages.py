@@ -129,7 +129,7 @@ def _stop_reason(completion: Completion) -> str:
 
 
 def _as_object(arguments: str) -> dict[str, Json]:
-    """This protocol has no form for arguments that are not an object, so those are left out."""
+    """Parse a call's arguments. Any but an object are left out, since this protocol cannot hold them."""
     with suppress(ValueError, RecursionError):
         if isinstance(parsed := json.loads(arguments), dict):
             return parsed

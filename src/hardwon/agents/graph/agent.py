@@ -204,7 +204,10 @@ class _Case:
         )
 
     def _prompt(self, stage: str, system: str, text: str, earlier: Sequence[Turn]) -> Prompt:
-        """Worked examples are earlier turns only for a call that is asked just what they were."""
+        """Build the prompt of one call.
+
+        Worked examples become earlier turns only if the call is asked the case's input and nothing else.
+        """
         stable = "\n\n".join(filter(None, [self._instructions, system]))
         guidance = self._guidance.for_stage(stage)
         tools = tools_of(self._columns) if stage == self._answering else ()

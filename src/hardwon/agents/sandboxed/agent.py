@@ -74,7 +74,7 @@ class SandboxedAgent:
         return replace(self, role=prefix + self.role)
 
     def identity(self, run: Run) -> None:
-        """Its answers also depend on the installed packages, so no other run reuses them."""
+        """Return None, since its answers also depend on the installed packages. No other run reuses them."""
 
     async def answer(
         self, run: Run, input: Input, guidance: Guidance, columns: Columns = NO_COLUMNS

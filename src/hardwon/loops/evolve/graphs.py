@@ -69,7 +69,10 @@ class Graphs:
         return replace(design, graph=str(archive.export(design.iter_id, archive.manifest().instructions)))
 
     async def implement(self, run: Run, assignment: Assignment) -> Attempt:
-        """Each attempt starts from the parent. It is shown the last one's files, and all earlier errors."""
+        """Make one attempt at an idea.
+
+        Each attempt starts from the parent. It is shown the last one's files, and all earlier errors.
+        """
         model, parent, patch = run.models["implementer"], _design_of(assignment.parent), assignment.idea.patch
         assert patch is not None
         errors = [clip(attempt.error or "", 1200) for attempt in assignment.earlier]

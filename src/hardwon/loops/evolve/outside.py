@@ -70,7 +70,7 @@ class OutsideEvaluator:
         return Comparison.of_repeats(pairs, len(cases))
 
     def _redacted(self, outcome: dict[str, Json] | str) -> Json:
-        """What the command printed, and the fields that it added to the metrics, may quote the cases."""
+        """Redact the command's error, or the fields that it added to the metrics. Both may quote cases."""
         if isinstance(outcome, str):
             return self.run.redact(outcome)
         added = {name: value for name, value in outcome.items() if name != "run_id"}

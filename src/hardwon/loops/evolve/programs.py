@@ -135,7 +135,10 @@ class Programs:
         return digest(self.agent.version, {name: fingerprint(file) for name, file in files.items()})
 
     def doubt_about_start(self, episodes: Sequence[Episode]) -> str | None:
-        """An agent that catches its errors still answers, and a gain over such answers would mean nothing."""
+        """Return a warning if the gateway refused the agent, or the agent called no model.
+
+        An agent that catches its errors still answers, and a gain over such answers would mean nothing.
+        """
         steps = [step for episode in episodes for step in episode.steps]
         if refusal := next((step["refused"] for step in steps if "refused" in step), None):
             return f"The gateway refused a request of your agent, which may score too low here. {refusal}"
@@ -162,7 +165,10 @@ class Programs:
         return replace(design, patch=str(patch)) if patch.exists() else design
 
     async def implement(self, run: Run, assignment: Assignment) -> Attempt:
-        """An attempt goes on from the files that the last one left, so its errors name lines that exist."""
+        """Make one attempt at an idea.
+
+        An attempt goes on from the files that the last one left, so its errors name lines that exist.
+        """
         assert assignment.idea.patch is not None
         parent, earlier = _change_of(assignment.parent), assignment.earlier
         begin = Change({**parent.files, **(earlier[-1].change.files if earlier else {})})

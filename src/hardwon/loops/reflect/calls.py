@@ -280,7 +280,10 @@ def _looks_failed(output: str, call: Step | None) -> bool:
 
 
 def _is_harmless(call: ToolCall, output: str) -> bool:
-    """Hardwon's own commands quote old failures, and a search exits with 1 when it finds nothing."""
+    """Whether a call only seems to have failed.
+
+    Hardwon's own commands quote old failures, and a search exits with 1 when it finds nothing.
+    """
     if call.is_hardwons:
         return True
     return bool(call.command) and call.is_read_only and not _COMPLAINT.search(output, 0, 400)

@@ -85,7 +85,7 @@ def is_grounded(text: str, moment: Moment, steps: Sequence[str] = ()) -> bool:
 
 
 def _stays_close(text: str, moment: Moment) -> bool:
-    """A weak model invents causes, so its insight has to name the fix, or else keep to the error's words."""
+    """Whether an insight names the fix, or else keeps to the error's words. A weak model invents causes."""
     if fix := _words(f"{moment.between} {moment.fix}") - _words(moment.attempt):
         return bool(fix & _words(" ".join(_CODE.findall(text))))
     evidence = _words(moment.error or moment.said)

@@ -120,13 +120,16 @@ async def examine(
 
 
 def _shown(finding: Finding) -> list[Citation]:
-    """One transcript may be cited for several stages, and a copy shows nothing new."""
+    """Return the citations whose steps the model sees: one for each transcript, and none for a copy."""
     distinct = {citation.transcript: citation for citation in finding.citations}
     return list(distinct.values())[: min(_MAX_TRANSCRIPTS, finding.transcripts)]
 
 
 def _around(citation: Citation) -> set[int]:
-    """Of many cited steps, the first show the mistake and the last its remedy."""
+    """Return the numbers of the steps around a citation.
+
+    Of many cited steps, the first show the mistake and the last its remedy.
+    """
     steps, half = citation.steps, _MAX_CITED // 2
     return {
         near for step in {*steps[:half], *steps[-half:]} for near in range(step - _BEFORE, step + _AFTER + 1)

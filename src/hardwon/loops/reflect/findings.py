@@ -233,7 +233,7 @@ class Finding:
 
 
 def _without_second_accounts(sightings: Sequence[Sighting]) -> list[Occurrence]:
-    """Code and a model may both have seen an event. It counts once, as code counted it."""
+    """Return the occurrences. One that code and a model have both seen counts once, as code counted it."""
     occurrences: list[Occurrence] = []
     for sighting in sorted(sightings, key=lambda sighting: bool(sighting.moment.noticed)):
         counted = {step for occurrence in occurrences for step in occurrence.steps}
@@ -289,7 +289,10 @@ def _heads(sightings: Sequence[Sighting], merges: Mapping[str, str]) -> dict[str
 
 
 def _rank(finding: Finding) -> tuple[bool, bool, int, int, bool, int]:
-    """Among equals, a finding with a fix comes first, then a short call, which is less often a one-off."""
+    """Return the key by which findings are sorted.
+
+    Among equals, a finding with a fix comes first, then a short call, which is less often a one-off.
+    """
     moment = finding.moment
     first = not finding.is_repeated_correction, moment.red_test
     return *first, -finding.wasted, -finding.times, not moment.fix, len(moment.attempt)

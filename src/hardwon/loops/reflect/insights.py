@@ -116,7 +116,10 @@ class InsightLog:
         return finding.key in self._in_file and self._store.note(finding.key) is None
 
     def _new_among(self, insights: Iterable[Insight], known: Sequence[Insight]) -> Iterator[Insight]:
-        """A known finding is written again only as an `update`: by a model after code, or with `again`."""
+        """Yield the insights that the file lacks.
+
+        A known finding is written again only as an `update`: by a model after code, or with `again`.
+        """
         identities = {insight.identity for insight in known}
         authors = {(insight.finding, insight.source_stage): insight.details.get("by") for insight in known}
         for insight in insights:
@@ -136,12 +139,12 @@ def note_by_code(finding: Finding, state: State) -> Note:
 
 
 def _needs_a_model(moment: Moment) -> bool:
-    """Only a model can find a lesson in a summary, or check what a model has noticed."""
+    """Whether only a model can word a moment, as with a summary or with what a model has noticed."""
     return moment.kind == "summary" or bool(moment.noticed)
 
 
 def _has_no_remedy(finding: Finding) -> bool:
-    """A fix or the user's own words make a lesson, while a bare failure makes only a warning."""
+    """Whether a finding has no fix, no words of the user's and no model's account, and so can only warn."""
     moment = finding.moment
     return not moment.fix and not moment.is_correction and not moment.noticed
 

@@ -74,7 +74,7 @@ class Reflection:
         self.findings = self.transcripts.findings()
 
     async def _rank(self, *, after_reading: bool) -> None:
-        """Errors alone need no model to group and rank them."""
+        """Have the model merge and order the findings, unless code alone has found them all."""
         model, candidates = self.run.models.get(ROLE), self.log.pending(self.findings)
         known = self.log.worded(self.findings)
         in_words = after_reading or any(finding.moment.noticed for finding in candidates)

@@ -39,7 +39,10 @@ def record_occurrences(
 def _times_by_key(
     playbook: Playbook, log: InsightLog, findings: Sequence[Finding], stored: Mapping[str, object]
 ) -> dict[str, dict[str, int]]:
-    """An insight may become a lesson after this run, so each finding that has one is recorded."""
+    """Return when each failure occurred, by the key of its finding or its lesson.
+
+    An insight may become a lesson after this run, so each finding that has one is recorded.
+    """
     lessons = playbook.lessons()
     wanted = {*stored, *map(finding_of, lessons)}
     by_key: dict[str, list[Finding]] = {}

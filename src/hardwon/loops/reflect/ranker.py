@@ -116,6 +116,9 @@ def _as_ranking(reply: Groups, entries: Mapping[int, _Entry]) -> Ranking:
 
 
 def _claim_to_lead(entry: _Entry) -> tuple[bool, bool, bool, bool]:
-    """A known finding keeps its insight. One that code found is found again later without a model."""
+    """Return a key that is lowest for the entry into which its group is merged.
+
+    A known finding keeps its insight. One that code found is found again later without a model.
+    """
     moment = entry.finding.moment
     return not entry.known, not moment.is_correction, moment.kind == "summary", bool(moment.noticed)

@@ -114,7 +114,7 @@ def _skimmed(lines: Mapping[int, Line], passages: Sequence[Passage]) -> list[Lin
 
 
 def _as_sighting(note: Noticed, cited: Sequence[Line], view: View, signature: str) -> Sighting:
-    """The model's words are kept apart from what the cited steps themselves say."""
+    """Convert a model's note. Its words are kept apart from what the cited steps themselves say."""
     task = next((line for line in view.lines if line.kind != "system"), None)
     said = [line for line in cited if line.kind == "user" and line != task and note.kind == "correction"]
     error = next((line for line in cited if line.error), None)

@@ -18,7 +18,7 @@ class Problem:
     finding: str
     """The finding's id, which its insights and lessons also carry."""
     kind: str
-    """`failure`, `repetition`, `correction`, `refusal`, `assumption` or `giving up`."""
+    """`failure`, `repetition`, `correction`, `refusal`, `assumption`, `giving up` or `feedback`."""
     entity: str
     """The program or tool that it concerns."""
     what: str

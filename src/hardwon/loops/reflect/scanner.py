@@ -104,7 +104,7 @@ class Scanner:
         self._end_episode()
 
     def _end_episode(self) -> None:
-        """Nothing that follows can fix, correct or repeat what came before."""
+        """Record all that is still open, since no later step can fix, correct or repeat it."""
         self._end_turn(final=True)
         self._record_refusal("")
         for failure in list(self._failures.values()):

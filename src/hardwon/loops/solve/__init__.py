@@ -1,1 +1,1 @@
-"""`solve`: workers with no memory change copies of a project until its check passes. Start at `method.py`."""
+"""`solve`: workers with no memory change copies of a project until its check passes. Start at `loop.py`."""

@@ -339,7 +339,10 @@ def _explaining_masks(prompt: Prompt) -> Prompt:
 
 
 def _model_for(workspace: Workspace, role: str, task: Task | None) -> Model:
-    """Ideas for a hard task come from another model than the worker's, which may have other blind spots."""
+    """Return the model that plays a role.
+
+    Ideas for a hard task come from another model than the worker's, which may have other blind spots.
+    """
     models = workspace.run.models
     if role != "ideator" or workspace.problem.ideator_is_named or not task or task.difficulty != "hard":
         return models[role]

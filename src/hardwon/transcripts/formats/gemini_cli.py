@@ -65,7 +65,10 @@ def _last_versions(source: Iterable[Record]) -> Iterator[tuple[str, Record]]:
 
 
 def _is_bookkeeping(line: Record) -> bool:
-    """A `$patch` brings earlier messages in line with the model's context, where output may be masked."""
+    """Whether a line holds no new message.
+
+    A `$patch` brings earlier messages in line with the model's context, where output may be masked.
+    """
     return "type" not in line and any(key in line for key in ("$set", "$patch", "$rewindTo", "sessionId"))
 
 

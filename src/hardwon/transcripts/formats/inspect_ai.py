@@ -91,7 +91,7 @@ def _resolved(value: Json, attachments: Record) -> Json:
 
 
 def _steps(messages: list[Record], at: float | None) -> Iterator[Step]:
-    """A model may use one id for several calls, so each gets its position."""
+    """Yield the steps. A model may use one id for several calls, so each call gets its position as id."""
     ids: dict[str, str] = {}
     for position, message in enumerate(messages):
         role, text = message.get("role"), text_of(message.get("content"))

@@ -66,7 +66,10 @@ def _parts(record: Record, trace: str | None) -> Iterator[Part | Unknown]:
 
 
 def _without_repeats(trace: Record, observations: list[Record]) -> Record:
-    """A downloaded trace lists its observations a second time, without their inputs and outputs."""
+    """Return a trace without the observations that are listed beside it.
+
+    A downloaded trace lists its observations a second time, without their inputs and outputs.
+    """
     ids = {identifier(observation.get("id")) for observation in observations}
     others = [item for item in items(trace, "observations") if identifier(item.get("id")) not in ids]
     return trace | {"observations": others}
@@ -110,7 +113,7 @@ def _trace(record: Record) -> Iterator[Part | Unknown]:
 
 
 def _children(record: Record, trace: str | None) -> Iterator[Part | Unknown]:
-    """The API's lists give only the ids of these, which are passed over."""
+    """Yield a trace's observations and scores. Bare ids, as the API's lists have, are passed over."""
     for observation in items(record, "observations"):
         yield from _observation(observation, trace)
     yield from (_score(score, trace) for score in items(record, "scores", "corrections"))
@@ -158,9 +161,9 @@ def _score(record: Record, trace: str | None) -> Attached:
 
 
 def _feedback_columns(row: Record, trace: str | None, span: str | None) -> Iterator[Attached]:
-    """A table has a column for each score's name, with a list of its labels or of their average.
+    """Yield the team's comments and the scores in a table's row.
 
-    It also has the team's comments.
+    A table has a column for each score's name, with a list of its labels or of their average.
     """
     for comment in dicts(unpacked(row.get("comments"))):
         if text := text_of(comment.get("content")):

@@ -94,7 +94,10 @@ def _source(assessment: Record) -> Author:
 
 
 def _session(assessment: Record) -> str | None:
-    """An assessment of a whole session is stored on its first trace. Only its metadata tells it apart."""
+    """Return the session that an assessment is about, if it is about a whole one.
+
+    An assessment of a whole session is stored on its first trace. Only its metadata tells it apart.
+    """
     return identifier(as_dict(assessment.get("metadata")).get(_SESSION))
 
 
@@ -110,7 +113,7 @@ def _expected(expectation: Record) -> Json:
 
 
 def _feedback(assessment: Record, trace: str) -> Iterator[Attached]:
-    """An assessment without a value is an expectation, or a judge that failed."""
+    """Yield an assessment's feedback. One without a value is an expectation, or a judge that failed."""
     name, value = _name(assessment), as_dict(assessment.get("feedback")).get("value")
     values = (
         {f"{name}.{key}": item for key, item in value.items()} if isinstance(value, dict) else {name: value}

@@ -46,7 +46,7 @@ def _messages(record: Record) -> list[Record]:
 
 
 def _unquoted(text: str) -> str:
-    """`opencode run` puts quotes around a prompt that has a space."""
+    """Remove the quotes that `opencode run` puts around a prompt that has a space."""
     inner = text[1:-1]
     quoted = text[:1] == text[-1:] == '"' and " " in inner and '"' not in inner.replace('\\"', "")
     return inner.replace('\\"', '"') if quoted else text

@@ -125,7 +125,7 @@ def _parts_of_log(log: Recorded) -> Iterator[Part]:
 
 
 def _evaluation(event: Recorded, target: Recorded) -> Iterator[Attached]:
-    """An event with `error.type` says that the evaluator failed, which is no feedback on the agent."""
+    """Yield the feedback in an evaluation's event. One with `error.type` has none: its evaluator failed."""
     fields = event.attributes
     if _name(event) != _EVALUATION or "error.type" in fields:
         return

@@ -54,7 +54,10 @@ def _parts(episode: Record, position: int) -> Iterator[Part]:
 
 
 def _steps(messages: list[Record]) -> Iterator[Step]:
-    """Ids are used again, so each call gets its position. In tau2, the simulated user has tools too."""
+    """Yield the steps of a conversation.
+
+    Ids are used again, so each call gets its position. In tau2, the simulated user has tools too.
+    """
     waiting: list[tuple[str, str]] = []
     flat = (inner for message in messages for inner in items(message, "tool_messages") or [message])
     for position, message in enumerate(flat):
@@ -75,7 +78,7 @@ def _steps(messages: list[Record]) -> Iterator[Step]:
 
 
 def _from_ticks(ticks: list[Record]) -> list[Record]:
-    """A voice run has ticks, each with a moment of what both sides said and did."""
+    """Join a voice run's ticks into messages. Each tick has a moment of what both sides said and did."""
     messages: list[Record] = []
     speaking: dict[str, Record] = {}
     for tick in ticks:
