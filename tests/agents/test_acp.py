@@ -1,9 +1,11 @@
+import asyncio
 from pathlib import Path
 
 import pytest
 from support.projects import acp
 
 import hardwon
+from hardwon.agents.acp import _Client
 from hardwon.agents.permissions import reaches_outside
 
 
@@ -71,3 +73,9 @@ def test_a_login_or_a_wrong_command_is_no_answer(agent, kind, said):
 )
 def test_what_counts_as_outside(call, outside):
     assert reaches_outside(call, Path("/srv/copy"), Path("/srv/copy")) == outside
+
+
+def test_lines_are_counted_as_a_compiler_counts_them():
+    Path("a.c").write_text("one\f\ntwo\nthree\n")
+    client = _Client(Path.cwd(), Path.cwd())
+    assert asyncio.run(client.read_text_file("s", "a.c", line=2, limit=1)).content == "two\n"

@@ -11,6 +11,7 @@ from support.server import Refuses, in_turn
 
 import hardwon
 from hardwon.agents.sandboxed.agent import SandboxedAgent
+from hardwon.agents.sandboxed.named import ProjectFiles
 from hardwon.agents.sandboxed.project import open_project
 from hardwon.config import Config
 from hardwon.evaluation.candidate import Candidate
@@ -389,3 +390,9 @@ def test_an_agent_that_cannot_be_kept_from_the_answers_is_refused(known, reason)
     write({"bot.py": f"CASES = {QUESTIONS}"})
     with pytest.raises(hardwon.InputError, match=reason):
         withheld(**known)
+
+
+def test_a_file_that_is_nested_too_deeply_for_pythons_parser_is_read_as_plain_text():
+    write({"bot.py": f"open('words.txt')\nx = {'-' * 100_000}1\n", "words.txt": ""})
+    files = ProjectFiles(Path.cwd(), ["bot.py", "words.txt"])
+    assert set(files.used_by([Path.cwd() / "bot.py"])) == {"bot.py", "words.txt"}

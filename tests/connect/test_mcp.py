@@ -114,3 +114,18 @@ def test_the_client_gets_one_reply_to_each_request():
         assert send(id=2, method="ping")["result"] == {}
         assert send(id=3, method="prompts/list") == {"jsonrpc": "2.0", "id": 3, "result": {"prompts": []}}
         assert (server.communicate()[0], server.returncode) == ("", 0)
+
+
+@pytest.mark.parametrize(("role", "is_refused"), [("planner", False), ("critc", True)])
+def test_a_tool_passes_over_the_other_tools_roles_and_refuses_a_mistyped_one(
+    playbook, server, role, is_refused
+):
+    server.reply = lambda seen: "APPROVED"
+    options = server.options | {"roles": [f"{role}=openai:other"]}
+
+    async def refine():
+        async with Client(server_for(playbook, options)) as client:
+            return await client.call_tool("refine", {"task": "A headline."})
+
+    result = asyncio.run(refine())
+    assert (result.is_error, role in result.content[0].text) == (is_refused, is_refused)

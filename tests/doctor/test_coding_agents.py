@@ -159,3 +159,10 @@ def test_opencode_is_checked_where_it_is_used(programs):
         """)
     found = doctor("opencode")
     assert (found["version"][:9], found["transcript"][:2], len(found)) == ("ok: 1.0.0", "ok", 2)
+
+
+def test_antigravitys_transcripts_in_gemini_clis_folder_are_not_taken_for_its_own():
+    step = {"step_index": 0, "source": "USER", "type": "USER_INPUT", "content": f"Look at {Path.cwd()}"}
+    in_home({".gemini/antigravity/brain/1/.system_generated/logs/transcript.jsonl": json.dumps(step)})
+    assert [row["format"] for row in run_json("transcripts")] == ["antigravity"]
+    assert list(doctor("gemini-cli")) == ["version"]

@@ -13,6 +13,7 @@ import acp
 from acp import schema
 
 from hardwon.agents.agent import AgentFailed, Reply, with_lessons
+from hardwon.agents.editor.tools import lines_of
 from hardwon.agents.permissions import reaches_outside
 from hardwon.core.data import Input, Json
 from hardwon.core.errors import Fault
@@ -58,9 +59,8 @@ class AcpAgent:
             except TimeoutError:
                 raise AgentFailed(f"The agent gave no answer within {self._timeout:g} s.") from None
             except acp.RequestError as error:  # Not logged in, out of quota, or its provider is down.
-                raise Fault(
-                    f"The agent reported an error: {one_line(mask(f'{error} {error.data or str()}'), 400)}"
-                ) from error
+                said = one_line(mask(f"{error} {error.data or ''}"), 400)
+                raise Fault(f"The agent reported an error: {said}") from error
             except (ConnectionError, ValueError):  # As a cause, our own pipe would pass for an outage.
                 raise self._broken(await talk.ending(), started=client.started) from None
             finally:
@@ -176,7 +176,7 @@ class _Client:
     ) -> schema.ReadTextFileResponse:
         if not (file := self._inside(path)).is_file():
             raise acp.RequestError.resource_not_found(path)
-        lines = file.read_bytes().decode(errors="replace").splitlines(keepends=True)
+        lines = lines_of(file.read_bytes().decode(errors="replace"))
         return schema.ReadTextFileResponse(content="".join(lines[max(line or 1, 1) - 1 :][:limit]))
 
     async def write_text_file(self, session_id: str, path: str, content: str, **_: Any) -> None:

@@ -1,7 +1,7 @@
 """The MCP server. An agent may read lessons and propose them, but nothing that it says makes one live."""
 
 import contextlib
-from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from dataclasses import asdict
 from itertools import count
 from typing import Any, Literal
@@ -21,6 +21,7 @@ from hardwon.loops.refine.api import ROLES as REFINE_ROLES
 from hardwon.loops.refine.api import run_refine
 from hardwon.loops.solve.api import run_solve
 from hardwon.loops.solve.roles import ROLES as SOLVE_ROLES
+from hardwon.loops.solve.workspace import RACERS
 from hardwon.playbook.playbook import Playbook
 from hardwon.run import open_playbook
 from hardwon.runs.events import Event
@@ -37,10 +38,12 @@ def server_for(playbook: Playbook, options: Mapping[str, Any]) -> MCPServer:
         annotations = ToolAnnotations.model_validate(listed["annotations"])
         server.add_tool(function, description=listed["description"], annotations=annotations)
 
-    def config_for(command: str, roles: Collection[str], context: Context, **arguments: Any) -> Config:
+    def config_for(command: str, context: Context, **arguments: Any) -> Config:
         used = {*COMMANDS[command]} - {*IGNORED.get(command, ())}
         given = {name: value for name, value in options.items() if name in used}
-        given["roles"] = [role for role in options.get("roles", ()) if role.partition("=")[0] in roles]
+        # Only the other tool's roles are left out, so that the run refuses a mistyped one.
+        others = REFINE_ROLES if command == "solve" else (*SOLVE_ROLES, *RACERS)
+        given["roles"] = [role for role in options.get("roles", ()) if role.partition("=")[0] not in others]
         return Config(command, given | arguments | {"playbook": playbook, "on_event": _progress(context)})
 
     @tool
@@ -75,7 +78,7 @@ def server_for(playbook: Playbook, options: Mapping[str, Any]) -> MCPServer:
             # Prefixed, so that it is always instructions and never the spec of a program to run.
             brief = critic and f"What to judge: {critic}"
             arguments = {"task": task, "critic": brief, "max_iterations": max_iterations}
-            return (await run_refine(config_for("refine", REFINE_ROLES, context, **arguments))).to_json()
+            return (await run_refine(config_for("refine", context, **arguments))).to_json()
 
     @tool
     async def solve(
@@ -83,9 +86,7 @@ def server_for(playbook: Playbook, options: Mapping[str, Any]) -> MCPServer:
     ) -> dict[str, Any]:
         with _as_tool_error():
             arguments = {"task": task, "check": check, "difficulty": difficulty}
-            return asdict(
-                await run_solve(config_for("solve", (*SOLVE_ROLES, "worker"), context, **arguments))
-            )
+            return asdict(await run_solve(config_for("solve", context, **arguments)))
 
     return server
 

@@ -34,7 +34,9 @@ def check_coding_agents(config: Config) -> Iterator[Finding]:
     transcripts = find_transcripts(project).candidates
     for agent, kind in CODING_AGENTS.items():
         hooks = Installation(agent, project, shared=False).installed_hooks()
-        own = [candidate for candidate in transcripts if candidate.path.is_relative_to(home_of(agent))]
+        # Antigravity saves its transcripts in Gemini CLI's folder too.
+        folder = home_of(agent) / "tmp" if agent == "gemini-cli" else home_of(agent)
+        own = [candidate for candidate in transcripts if candidate.path.is_relative_to(folder)]
         yield _version(agent, kind.program, kind.tested_version)
         if hooks or own or shutil.which(kind.program):
             yield from _hooks(agent, project, hooks)

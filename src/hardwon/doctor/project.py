@@ -15,7 +15,8 @@ def check_project(config: Config) -> Iterator[Finding]:
     yield _attempt(config, "settings", _settings, "Correct hardwon.toml, or read it and run `hardwon trust`.")
     yield _attempt(config, "state", _state, "Repair that folder, or choose another with --state.")
     remedy = (
-        "Only `solve`, `--score check` and a graph's Python nodes need it. Repair it or change --sandbox."
+        "Only `solve`, `evolve` on your own agent, `--score check` and a graph's Python nodes need it. "
+        "Repair it or change --sandbox."
     )
     yield _attempt(config, "sandbox", _sandbox, remedy)
 

@@ -302,3 +302,10 @@ def test_an_outside_actors_thinking_is_not_adopted():
 def test_a_chat_keeps_its_earlier_turns_in_a_redraft(refine, server):
     refine(*TWO_ROUNDS, task=[{"role": "system", "content": "In French."}, {"role": "user", "content": "Hi"}])
     assert (server.seen[2].system, server.seen[2].last[:17]) == ("In French.", "<task>\nHi\n</task>")
+
+
+def test_a_providers_reason_for_refusing_a_draft_is_redacted(refine):
+    refusal = Refuses(400, "Cannot review a letter to Ada", "content_filter")
+    result = refine("Dear Ada", refusal, task="Write to Ada.", redact=lambda text: text.replace("Ada", "X"))
+    [refused] = result.refused
+    assert (refused.input, "a letter to X" in refused.reason) == ("Write to X.", True)

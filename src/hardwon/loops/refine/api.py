@@ -99,7 +99,7 @@ async def run_refine(config: Config) -> Refined[Any]:
         except CaseFault as fault:
             if loop.draft is None:
                 raise
-            run.refusals.note(run.redact.data(as_data(task)), fault)
+            run.refusals.note(run.redact.data(as_data(task)), type(fault)(run.redact(str(fault))))
         except HardwonError:
             if loop.draft is not None:
                 run.finish(_result(loop, name, None).to_json(), status="failed")
