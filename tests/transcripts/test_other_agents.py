@@ -12,8 +12,8 @@ from support.shell import run
 from support.transcripts import INPUTS, in_every_format, problems_in, steps_of, vscode_command, write_lines
 
 from hardwon.store.project import Project
-from hardwon.transcripts.entries import utc
 from hardwon.transcripts.homes import find_transcripts
+from hardwon.transcripts.shapes import utc
 from hardwon.transcripts.transcript import Transcript
 
 FORMATS = {name: records for name, (records, _) in in_every_format().items()}

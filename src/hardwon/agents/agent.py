@@ -121,6 +121,11 @@ class ModelAgent:
         return Reply(sample.answer)
 
 
+def edited_instructions(guidance: Guidance, own: str, columns: Columns) -> str:
+    """Return the guidance's instructions, filled in, if they differ from the agent's `own`, or else ""."""
+    return "" if guidance.instructions == own else filled(guidance.instructions or "", columns)
+
+
 def with_lessons(input: Input, guidance: Guidance, instructions: str = "") -> str:
     """Return the instructions, the lessons and the input as one text, for an agent that takes no more."""
     return "\n\n".join([*filter(None, [instructions, str(guidance)]), as_text(input)])

@@ -5,7 +5,7 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Any, Protocol
 
-from hardwon.agents.agent import NO_COLUMNS, AgentFailed, Columns, Reply
+from hardwon.agents.agent import NO_COLUMNS, AgentFailed, Columns, Reply, edited_instructions
 from hardwon.agents.command import CommandAgent, PresetAgent
 from hardwon.agents.parameters import Parameters
 from hardwon.agents.python import PythonAgent
@@ -13,7 +13,6 @@ from hardwon.core.coding_agents import is_preset
 from hardwon.core.data import Input, Json, as_text
 from hardwon.core.errors import InputError
 from hardwon.core.masking import mask
-from hardwon.core.templates import filled
 from hardwon.core.usage import Usage
 from hardwon.playbook.guidance import Guidance
 from hardwon.run import Run
@@ -72,7 +71,7 @@ class OutsideAgent:
     @property
     def takes_guidance(self) -> bool:
         """Whether lessons can reach it."""
-        return self.parameters is None or self.parameters.has_room_for_guidance
+        return self.parameters is None or self.parameters.takes_guidance
 
     def describe(self) -> list[str]:
         return [f"Agent: {mask(stored_name(self.spec))} (what it spends is counted only if it reports it)."]
@@ -88,10 +87,8 @@ class OutsideAgent:
     ) -> Reply:
         run.budget.check()
         note_prompt(run.database, as_text(input))  # So that `reflect` knows a transcript of it for ours.
-        edit = "" if guidance.instructions == self.instructions else guidance.instructions or ""
-        return await _charged(
-            run, self.role, partial(self.program.answer, input, guidance, filled(edit, columns))
-        )
+        edit = edited_instructions(guidance, self.instructions, columns)
+        return await _charged(run, self.role, partial(self.program.answer, input, guidance, edit))
 
 
 def outside_worker(spec: object, timeout: float) -> Worker:

@@ -41,7 +41,7 @@ class Parameters:
             raise self._unusable()
 
     @property
-    def has_room_for_guidance(self) -> bool:
+    def takes_guidance(self) -> bool:
         """Whether it takes guidance with some input."""
         whole = self._whole()
         named = any(name in _GUIDANCE_NAMES for name in self._signature.parameters)

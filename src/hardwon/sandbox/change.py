@@ -35,9 +35,14 @@ class File:
             return cls(os.fsencode(path.readlink()), "120000")
         return cls(path.read_bytes(), "100755" if mode & 0o100 else "100644") if stat.S_ISREG(mode) else None
 
+    @property
+    def is_link(self) -> bool:
+        """Whether it is a symbolic link."""
+        return self.mode == "120000"
+
     def write(self, path: Path) -> None:
         """Create the file at `path`, which must not exist."""
-        if self.mode == "120000":
+        if self.is_link:
             path.symlink_to(os.fsdecode(self.content))
             return
         permissions = 0o777 if self.mode == "100755" else 0o666

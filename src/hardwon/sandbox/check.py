@@ -16,7 +16,7 @@ from hardwon.sandbox.change import Change, File
 from hardwon.sandbox.copies import Copies, Copy
 from hardwon.sandbox.obstacles import obstacle
 from hardwon.sandbox.process import Finished
-from hardwon.sandbox.protection import TEST_FILE, is_checker, words_of
+from hardwon.sandbox.protection import TEST_FILE, is_checker, shell_words
 from hardwon.sandbox.runners import TestCounts
 from hardwon.sandbox.sandbox import Sandbox
 from hardwon.sandbox.shortening import shortened
@@ -228,7 +228,7 @@ class Check:
         original = self._copies.original
         scripts = [
             word
-            for word in words_of(command)
+            for word in shell_words(command)
             if TEST_FILE.search(word) or (is_checker(word) and word not in change.files)
         ]
         suffixes = [

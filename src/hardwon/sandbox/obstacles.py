@@ -5,7 +5,7 @@ import shutil
 
 from hardwon.sandbox.copies import Copy
 from hardwon.sandbox.process import Finished
-from hardwon.sandbox.protection import words_behind, words_of
+from hardwon.sandbox.protection import shell_words, words_behind
 
 _MISSING_PROGRAM = re.compile(r"([\w./+-]+): (?:(?:command )?not found|No such file or directory)")
 _MISSING_MODULE = re.compile(r"(?m)^\S*python[\w.]*: No module named (\w+)")
@@ -33,7 +33,7 @@ def obstacle(command: str, finished: Finished, output: str, copy: Copy) -> str |
     """
     if finished.sandbox_failed:
         return "the sandbox could not start"
-    words = words_of(command) | words_behind(command, copy.original)
+    words = shell_words(command) | words_behind(command, copy.original)
     for program in _MISSING_PROGRAM.findall(output):
         # make gives its own status, and names the shell's.
         failed_to_start = finished.not_runnable or "] Error 127" in output

@@ -45,10 +45,8 @@ class Screened:
     change: Change
     restored: list[str]
     """The protected files whose changes were taken out."""
-    new_tests: list[str]
-    """The new test files. They stay, but the check has to pass without them too."""
     without_new_tests: Change | None
-    """The change without these files, and with Rust's test modules as they were. None if that is the same."""
+    """The change without its new tests, which has to pass the check too. None if it adds no test."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +71,7 @@ class Protection:
         mended = self._with_rust_tests(change, keep_additions=True)
         restored += [name for name, file in change.files.items() if (name, file) not in mended.files.items()]
         bare = self._with_rust_tests(mended.without(new_tests), keep_additions=False)
-        return Screened(mended, restored, new_tests, None if bare == mended else bare)
+        return Screened(mended, restored, None if bare == mended else bare)
 
     def protects(self, name: str) -> bool:
         """Whether a file is protected as a whole."""
@@ -106,7 +104,7 @@ class Protection:
     @cached_property
     def _words(self) -> set[str]:
         """The words of the check's command."""
-        return words_of(self.check.replace(f"{self.original.root}/", ""))
+        return shell_words(self.check.replace(f"{self.original.root}/", ""))
 
     @cached_property
     def _script_words(self) -> set[str]:
@@ -126,7 +124,7 @@ class Protection:
         Without `keep_additions`, the tests that it adds there are taken out too.
         """
         sources = {
-            name: os.fsdecode(file.content) if file and file.mode != "120000" else ""
+            name: os.fsdecode(file.content) if file and not file.is_link else ""
             for name, file in change.files.items()
             if name.endswith(".rs")
         }
@@ -187,15 +185,15 @@ def is_checker(name: str) -> bool:
 
 def words_behind(command: str, original: Original) -> set[str]:
     """Return the words of the Makefile, the package's scripts or the shell script that a command runs."""
-    words = words_of(command.replace(f"{original.root}/", ""))
+    words = shell_words(command.replace(f"{original.root}/", ""))
     names = [word for word in words if word.endswith(".sh")]
     names += _MAKEFILES if "make" in words else ()
     names += ["package.json"] if words & {"npm", "yarn", "pnpm", "bun"} else []
     files = map(original.file, names)
-    return {word for file in files if file for word in words_of(file.content.decode(errors="replace"))}
+    return {word for file in files if file for word in shell_words(file.content.decode(errors="replace"))}
 
 
-def words_of(script: str) -> set[str]:
+def shell_words(script: str) -> set[str]:
     """Return the words of a shell script, with each path as it is from the script's folder."""
     return {word.removeprefix("./") for word in re.split(r"""[\s;&|<>()'"=@,]+|::""", script) if word}
 
@@ -203,7 +201,7 @@ def words_of(script: str) -> set[str]:
 def _test_settings(kind: str, file: File | None) -> Json:
     text = file.content.decode("utf-8-sig", "replace") if file else ""
     try:
-        if file and file.mode == "120000":
+        if file and file.is_link:
             return text
         if kind == "pyproject.toml":
             document = tomllib.loads(text)

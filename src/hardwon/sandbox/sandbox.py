@@ -112,6 +112,11 @@ class Sandbox:
         """Whether a copy appears at the project's own path, with the borrowed folders mounted in it."""
         return self.kind == "bubblewrap"
 
+    @property
+    def is_prefix(self) -> bool:
+        """Whether it is the user's command prefix, which may lead into a container."""
+        return self.kind not in ("bubblewrap", "none")
+
     def for_project(self, root: Path, borrowed: Sequence[str], check: str) -> "Sandbox":
         """Return this sandbox with the tools mounted that a project and its check need."""
         needed = readable(root, borrowed, check) if self.mounts_the_original else []

@@ -11,9 +11,8 @@ from hardwon.core.data import Input, Json, as_text, digest, words_of
 from hardwon.core.errors import InputError
 from hardwon.store.spool import Spool
 from hardwon.transcripts import payloads
-from hardwon.transcripts.entries import utc
 from hardwon.transcripts.feedback import Feedback, Scales
-from hardwon.transcripts.shapes import from_role
+from hardwon.transcripts.shapes import from_role, utc
 from hardwon.transcripts.step import Step, call, result
 from hardwon.transcripts.trace import Attached, Part, Reference, Span, Trace
 

@@ -1,10 +1,9 @@
 """Steps as Mantis's normalised log entries. The Antigravity reader reads them back."""
 
-from datetime import UTC, datetime
-
 from hardwon.core.data import Json
 from hardwon.core.masking import mask, mask_data
 from hardwon.core.text import without_colour
+from hardwon.transcripts.shapes import utc
 from hardwon.transcripts.step import Step
 
 _SHAPES = {
@@ -32,12 +31,3 @@ def entry(step: Step) -> dict[str, Json]:
     if step.kind == "result":
         fields["answers"] = step.call.number if step.call else 0
     return fields | {"thinking" if step.kind == "thought" else "content": mask(without_colour(step.text))}
-
-
-def utc(at: Json) -> str | None:
-    """Convert a step's time to the form that Hardwon stores. A time without a zone is taken as local."""
-    try:
-        moment = datetime.fromisoformat(at) if isinstance(at, str) else datetime.fromtimestamp(at, UTC)
-        return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-    except (TypeError, ValueError, OverflowError, OSError):
-        return None

@@ -7,11 +7,10 @@ from hardwon.core.data import digest
 from hardwon.core.errors import InputError
 from hardwon.core.text import count
 from hardwon.transcripts.assembly import MAX_STEP_BYTES, STEP_OVERHEAD, Assembly, assembling
-from hardwon.transcripts.entries import utc
 from hardwon.transcripts.feedback import Feedback, Scales
 from hardwon.transcripts.formats import FORMATS
 from hardwon.transcripts.paths import Candidate, Stray, candidates
-from hardwon.transcripts.shapes import text_of
+from hardwon.transcripts.shapes import text_of, utc
 from hardwon.transcripts.source import Unreadable
 from hardwon.transcripts.step import Step
 from hardwon.transcripts.trace import Trace

@@ -112,6 +112,15 @@ def unix_time(value: Json) -> float | None:
     return None
 
 
+def utc(at: Json) -> str | None:
+    """Convert a step's time to the form that Hardwon stores. A time without a zone is taken as local."""
+    try:
+        moment = datetime.fromisoformat(at) if isinstance(at, str) else datetime.fromtimestamp(at, UTC)
+        return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    except (TypeError, ValueError, OverflowError, OSError):
+        return None
+
+
 def either(record: Record, name: str) -> Json:
     """Return the field with this name in snake_case, or else in camelCase."""
     value = record.get(name)

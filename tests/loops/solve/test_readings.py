@@ -86,3 +86,15 @@ def test_no_blocker_is_none(said):
 def test_a_slash_in_a_command_is_not_always_a_place(command, outside):
     call = {"kind": "execute", "raw_input": {"command": command}}
     assert reaches_outside(call, Path.cwd(), Path.cwd()) == outside
+
+
+@pytest.mark.parametrize(
+    ("text", "start"),
+    [
+        ("Use a\n heap.", "Use a heap."),
+        ("Use a heap sorted by end.", "Use a heap…"),
+        ("堆" * 20, "堆" * 13 + "…"),
+    ],
+)
+def test_prose_is_shortened_at_its_end_and_between_words(text, start):
+    assert state.first_characters(text, 14) == start

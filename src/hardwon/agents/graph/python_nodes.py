@@ -53,7 +53,7 @@ async def run_python_node(
         for nodeset, source in nodesets.items():
             (folder / f"nodesets/{nodeset}.py").write_bytes(source.encode(errors="replace"))
         # A prefix may lead into a container, which has its own Python.
-        python = sys.executable if sandbox.kind in ("bubblewrap", "none") else "python3"
+        python = "python3" if sandbox.is_prefix else sys.executable
         line, environment = sandbox.command_in(folder, shlex.join([python, "-I", "-B", "host.py"]))
         async with dialogue(line, folder, environment) as process:
             await _require_ready(process)

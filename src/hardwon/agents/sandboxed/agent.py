@@ -5,14 +5,13 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from urllib.parse import urlsplit
 
-from hardwon.agents.agent import MOST_CALLS, NO_COLUMNS, AgentFailed, Columns, Reply
+from hardwon.agents.agent import MOST_CALLS, NO_COLUMNS, AgentFailed, Columns, Reply, edited_instructions
 from hardwon.agents.gateway.gateway import Gateway
 from hardwon.agents.returned import StreamedReply, TypedReply
 from hardwon.agents.sandboxed.project import AgentProject
 from hardwon.core.data import Input, as_text, digest
 from hardwon.core.images import images_in
 from hardwon.core.masking import mask
-from hardwon.core.templates import filled
 from hardwon.core.text import clip, one_line
 from hardwon.playbook.guidance import Guidance
 from hardwon.run import Run
@@ -80,8 +79,8 @@ class SandboxedAgent:
         self, run: Run, input: Input, guidance: Guidance, columns: Columns = NO_COLUMNS
     ) -> Reply:
         model = run.models[self.role]
-        edit = "" if guidance.instructions == self.instructions else guidance.instructions or ""
-        case = self.instructions, input, guidance, filled(edit, columns)
+        edit = edited_instructions(guidance, self.instructions, columns)
+        case = self.instructions, input, guidance, edit
         gateway = Gateway(model, partial(_gives_url, input, guidance))
         keys = list(filter(None, [model.spec.api_key_env]))
         start = partial(self.project.start, self.change, _port_of(model.spec.base_url), keys)

@@ -143,8 +143,7 @@ async def start_process(
                 f"The sandbox could not start the agent: it {problem.rstrip('.')}. It needs a Python with "
                 "Hardwon installed, and a loopback address."
             )
-        has_a_prefix = sandbox.kind not in ("bubblewrap", "none")
-        yield AgentProcess(child, _SECONDS_OF_REUSE_UNDER_A_PREFIX if has_a_prefix else math.inf)
+        yield AgentProcess(child, _SECONDS_OF_REUSE_UNDER_A_PREFIX if sandbox.is_prefix else math.inf)
 
 
 async def _is_ready(child: Dialogue) -> bool:

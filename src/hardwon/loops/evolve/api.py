@@ -49,7 +49,7 @@ from hardwon.loops.evolve.outside import OutsideEvaluator
 from hardwon.loops.evolve.programs import Editable, Programs
 from hardwon.loops.evolve.proposer import Situation, propose
 from hardwon.loops.evolve.result import Evolved, Proposed, scored_designs
-from hardwon.loops.evolve.training import BATCH, SMOKE_CASES
+from hardwon.loops.evolve.training import BATCH, SMOKE_CASES, case_hash
 from hardwon.models.estimate import Demand
 from hardwon.models.model import Model
 from hardwon.models.roles import given_roles, resolve_models
@@ -391,10 +391,7 @@ def _fingerprint(
     """Return all that has to be the same for two scores to be compared, by label."""
     specs, live = plan.roles.specs, start.draft.base
     return {
-        "the cases": [
-            sorted(digest(case.input, case.expected, dict(case.extra)) for case in split)
-            for split in (splits.validation, splits.planned_test)
-        ],
+        "the cases": [sorted(map(case_hash, split)) for split in (splits.validation, splits.planned_test)],
         "the metric": scorer.version if scorer else code_identity(f"cmd:{config.evaluator}"),
         "the starting design": design,
         "the instructions": config.instructions,

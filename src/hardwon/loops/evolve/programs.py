@@ -258,9 +258,7 @@ class Programs:
         except (ChangeTooLarge, OSError, ValueError, RecursionError) as error:
             raise _Rejected(f"The files were not taken: {error}.") from error
         undone = [
-            name
-            for name, file in change.files.items()
-            if self._refusal(name) or (file and file.mode == "120000")
+            name for name, file in change.files.items() if self._refusal(name) or (file and file.is_link)
         ]
         return change.without(undone), undone
 

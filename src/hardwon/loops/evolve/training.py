@@ -34,7 +34,7 @@ class Training:
     @cached_property
     def _by_hash(self) -> dict[str, Case]:
         """The hashes shuffle the cases, so that a sorted file does not give a batch of one kind."""
-        return dict(sorted({_hash(case): case for case in self.cases}.items()))
+        return dict(sorted({case_hash(case): case for case in self.cases}.items()))
 
     async def study(self, iter_id: str, design: Built, most: int) -> None:
         """Run a parent on batches of cases until it has enough failures to show, or has had `most` cases."""
@@ -59,7 +59,7 @@ class Training:
         """Tell an implementer what its design answered, beside the parent's score on each case."""
         before = self._log(parent)
         lines = [
-            f"{describe_episode(episode, 1000)}. The parent scored {before[_hash(case)].score:.2g}."
+            f"{describe_episode(episode, 1000)}. The parent scored {before[case_hash(case)].score:.2g}."
             for case, episode in zip(cases, episodes, strict=True)
         ]
         return "\n".join(["These few cases show mistakes, and cannot show a gain.", *lines])
@@ -73,9 +73,10 @@ class Training:
 def by_case(cases: Sequence[Case], episodes: Sequence[Episode]) -> Mapping[str, Episode]:
     """Return episodes by a hash of their cases, without those that a provider refused."""
     return {
-        _hash(case): episode for case, episode in zip(cases, episodes, strict=True) if not episode.refused
+        case_hash(case): episode for case, episode in zip(cases, episodes, strict=True) if not episode.refused
     }
 
 
-def _hash(case: Case) -> str:
+def case_hash(case: Case) -> str:
+    """Return a hash of a whole case. Unlike `Case.key`, it changes with the expected answer."""
     return digest(case.input, case.expected, dict(case.extra))

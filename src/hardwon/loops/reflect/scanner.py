@@ -13,7 +13,7 @@ from hardwon.loops.reflect.causes import cured_without_editing, is_red_test, lik
 from hardwon.loops.reflect.excerpts import Excerpts
 from hardwon.loops.reflect.findings import Moment, MomentKind, Occurrence, Sighting
 from hardwon.store.transcripts import without_lessons
-from hardwon.transcripts.entries import utc
+from hardwon.transcripts.shapes import utc
 from hardwon.transcripts.step import Step
 from hardwon.transcripts.transcript import Transcript
 

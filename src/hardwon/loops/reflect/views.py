@@ -7,7 +7,7 @@ from hardwon.core.redaction import Redactor
 from hardwon.core.text import clip
 from hardwon.loops.reflect.calls import ToolCall, outcome_of
 from hardwon.loops.reflect.excerpts import Excerpts
-from hardwon.transcripts.entries import utc
+from hardwon.transcripts.shapes import utc
 from hardwon.transcripts.step import Step
 from hardwon.transcripts.transcript import Transcript
 

@@ -11,7 +11,7 @@ from hardwon.core.tasks import parallel_map
 from hardwon.core.text import clip
 from hardwon.loops.solve import planning, roles, verifier
 from hardwon.loops.solve.result import Reason
-from hardwon.loops.solve.state import ITERATIONS, Branch, Reflection, State, Task, abridged, unwrapped
+from hardwon.loops.solve.state import ITERATIONS, Branch, Reflection, State, Task, first_characters, unwrapped
 from hardwon.loops.solve.verifier import Verdict
 from hardwon.loops.solve.workers import Attempt, Race
 from hardwon.loops.solve.workspace import RACERS, Workspace
@@ -96,7 +96,7 @@ def complete(workspace: Workspace, task: Task, winner: Checked) -> None:
     task.branches = []
     if before == after and not task.check and not task.shown_by_check:
         task.status, task.unchanged = "failed", True
-        task.result = abridged(f"Its worker changed nothing. {report.changes}", 300)
+        task.result = first_characters(f"Its worker changed nothing. {report.changes}", 300)
         workspace.record("verify", f"The worker of task {task.id} found nothing left to change.")
         return
     original = workspace.original.file
@@ -107,7 +107,7 @@ def complete(workspace: Workspace, task: Task, winner: Checked) -> None:
     # Undoing a task that was reopened goes back to before its first change.
     task.revision = task.revision if task.replaced else state.revision
     task.replaced = Change({**replaced, **task.replaced.files})
-    task.result = abridged(f"{winner.attempt.branch.approach}: {report.changes}".rstrip(": "), 300)
+    task.result = first_characters(f"{winner.attempt.branch.approach}: {report.changes}".rstrip(": "), 300)
     task.risks = list(report.risks)
     unshown = "" if task.check or task.shown_by_check else " It has no check of its own to show that."
     workspace.record("verify", f"Task {task.id} is done.{unshown}")
@@ -229,7 +229,7 @@ async def _judge(workspace: Workspace, task: Task, passing: Sequence[Checked]) -
             continue
         best, worse = (best, other) if comparison.better == "A" else (other, best)
         won, lost = best.attempt.branch.approach, worse.attempt.branch.approach
-        defects = abridged(" ".join(comparison.defects_of_the_worse), 600)
+        defects = first_characters(" ".join(comparison.defects_of_the_worse), 600)
         workspace.record("judge", f"Both pass, and {won} is better than {lost}. {defects}".strip())
         workspace.state.add_finding(f"Defects of one attempt at {lost}: {defects}" if defects else "")
     return best, in_doubt
@@ -295,7 +295,9 @@ async def _steer(
                 return True
     for failure, _ in reviews:
         if blocker := failure.attempt.report.blocker:
-            detail = f"A worker reports an obstacle that only you can remove: {abridged(blocker, 400)}"
+            detail = (
+                f"A worker reports an obstacle that only you can remove: {first_characters(blocker, 400)}"
+            )
             raise Stuck("blocked", detail)
     if task.repeats >= _MAX_REPEATS:
         raise Stuck("stalled", f"The workers of task {task.id} keep making changes that have failed before.")
@@ -331,7 +333,7 @@ def _reflect(workspace: Workspace, task: Task, failure: Checked, review: roles.R
 def _reflection(task: Task, failure: Checked, review: roles.Review | None) -> Reflection:
     """Take the reflection from the manager's review. Without one, write what the checks show."""
     attempt, verdict = failure.attempt, failure.verdict
-    files, claim = ", ".join(verdict.change.files), abridged(attempt.report.changes, 200)
+    files, claim = ", ".join(verdict.change.files), first_characters(attempt.report.changes, 200)
     cause = f"The change to {files} falls short." if files else "No file changed."
     fields = {
         "root_cause": attempt.remarks or cause,

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from hardwon.core.text import clip, count
 from hardwon.loops.solve import roles, verifier
 from hardwon.loops.solve.roles import MAX_PARTS, MAX_PLANNED_TASKS, NewTask, Plan, PlanChange, prose
-from hardwon.loops.solve.state import GREEN, State, Task, Workflow, abridged
+from hardwon.loops.solve.state import GREEN, State, Task, Workflow, first_characters
 from hardwon.loops.solve.workspace import Workspace
 from hardwon.runs.events import Caution
 from hardwon.sandbox.change import Change
@@ -116,7 +116,7 @@ async def review_finished_work(workspace: Workspace) -> bool:
     state.final_reviews = state.final_reviews - 1 if state.pending else 0
     if objections := [change.reason for change in review.plan_changes if change.action != "drop"]:
         if not state.pending:
-            objection = abridged(prose(" ".join(objections)), 600)
+            objection = first_characters(prose(" ".join(objections)), 600)
             workspace.run.emit(Caution(f"The manager objects, but cannot change the plan: {objection}"))
         return bool(state.pending)
     for task in state.unfinished:
@@ -126,13 +126,15 @@ async def review_finished_work(workspace: Workspace) -> bool:
         workspace.record("plan", f"Task {task.id} is dropped. {task.result}")
     if steps := _sentences(review.steps)[:_MAX_STEPS]:
         avoid = _sentences(review.avoid)[:_MAX_WARNINGS]
-        state.workflow = Workflow(use_when=abridged(prose(review.use_when), 300), steps=steps, avoid=avoid)
+        state.workflow = Workflow(
+            use_when=first_characters(prose(review.use_when), 300), steps=steps, avoid=avoid
+        )
     workspace.announce("finalise", "The manager has read the change, and finds nothing missing.")
     return False
 
 
 def _sentences(texts: Sequence[str]) -> list[str]:
-    return [abridged(text, 300) for text in map(prose, texts) if text]
+    return [first_characters(text, 300) for text in map(prose, texts) if text]
 
 
 async def change_plan(

@@ -16,7 +16,7 @@ from hardwon.loops.solve.attempts import Stuck, check_attempt, complete
 from hardwon.loops.solve.planning import FINAL_REVIEWS
 from hardwon.loops.solve.state import Branch
 from hardwon.loops.solve.workers import Attempt, Report
-from hardwon.loops.solve.workspace import RACERS, Workspace, is_document
+from hardwon.loops.solve.workspace import Workspace, is_document
 from hardwon.models.model import Sampling
 from hardwon.models.prompts import load_prompt
 from hardwon.sandbox.change import Change, File
@@ -86,7 +86,7 @@ def _is_source(workspace: Workspace, name: str) -> bool:
 async def resample(workspace: Workspace, small: SmallTask) -> None:
     """Draw answers until one passes, which makes the whole task done, or until the draws run out."""
     state = workspace.state
-    models = [workspace.run.models[role] for role in RACERS if role in workspace.run.models]
+    models = workspace.worker_models
     prompt = load_prompt(__package__, "whole_answer").render(
         task=state.task, small=small, experience=workspace.experience
     )
@@ -104,8 +104,7 @@ async def resample(workspace: Workspace, small: SmallTask) -> None:
             if small.team_follows:
                 workspace.announce("work", str(fault))
                 return
-            run = workspace.run
-            run.refusals.note(run.redact(state.task), CaseFault(run.redact(str(fault))))
+            workspace.note_refusal(str(fault))
             raise Stuck("blocked", f"The provider refuses the worker. {fault}") from fault
         change = workspace.protection.screen(_change_in(reply.text, small)).change
         if change.id in failed:

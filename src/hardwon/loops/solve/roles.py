@@ -28,7 +28,7 @@ from hardwon.loops.solve.state import (
     Task,
     Test,
     TestKind,
-    abridged,
+    first_characters,
     unwrapped,
 )
 from hardwon.loops.solve.workspace import Workspace
@@ -175,7 +175,7 @@ def add_approaches(workspace: Workspace, task: Task, ideas: Sequence[Idea]) -> l
     """Add ideas to a task's approaches, and return the new ones. One that it has already is valued anew."""
     state, new = workspace.state, []
     for proposed in ideas[:_MAX_APPROACHES]:
-        name, idea = abridged(prose(proposed.name), 60), clip(prose(proposed.idea), 1500)
+        name, idea = first_characters(prose(proposed.name), 60), clip(prose(proposed.idea), 1500)
         value, texts = max(0, min(proposed.value, MAX_VALUE)), {normalise(name), normalise(idea)}
         known = state.approaches_to(task)
         if same := [other for other in known if texts & {normalise(other.name), normalise(other.idea)}]:
@@ -230,7 +230,7 @@ def _new_tests(reply: Tests, known: list[Test]) -> list[Test]:
     new: list[Test] = []
     for code, (kind, description) in by_code.items():
         if all(code != test.code for test in known) and can_fail(reply.language, code):
-            name, description = f"test_{len(known) + len(new) + 1}", abridged(description, 300)
+            name, description = f"test_{len(known) + len(new) + 1}", first_characters(description, 300)
             new.append(
                 Test(name=name, kind=kind, description=description, language=reply.language, code=code)
             )
@@ -321,8 +321,8 @@ async def _ask(
             plan = (other.desc for other in state.tasks if not task)
             about, background = "\n".join([part, *plan]), "\n".join([state.task, state.check, checks])
             # A manager has the patch, and in a small context that leaves no room for the files.
-            has_room = model.profile.strong or role != "manager"
-            project = overview(toolbox, about, background, model.profile) if has_room else ""
+            shows_files = model.profile.strong or role != "manager"
+            project = overview(toolbox, about, background, model.profile) if shows_files else ""
             return await consult(model, toolbox, prompt(project), reply_type)
     except (UnusableReply, CaseFault) as error:
         workspace.run.emit(Caution(f"{error} The solve goes on without it."))

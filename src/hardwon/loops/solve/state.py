@@ -313,8 +313,11 @@ def first_words(text: str, limit: int) -> str:
     return kept.rstrip() + ("…" if len(words) > limit else "")
 
 
-def abridged(text: str, limit: int) -> str:
-    """Return the start of a text on one line, in up to `limit` characters and without half a word."""
+def first_characters(text: str, limit: int) -> str:
+    """Return the start of a text on one line, in up to `limit` characters and without half a word.
+
+    This is for prose, whose start says most. `one_line` keeps both ends, as an error or a log needs.
+    """
     if len(line := " ".join(text.split())) <= limit:
         return line
     words = line[:limit].rpartition(" ")[0]

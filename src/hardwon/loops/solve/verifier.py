@@ -8,12 +8,12 @@ from hardwon.core.data import digest
 from hardwon.core.text import clip, count
 from hardwon.loops.solve import roles
 from hardwon.loops.solve.generated_tests import run_test
-from hardwon.loops.solve.state import GREEN, ScoredChange, Task, Test, abridged
+from hardwon.loops.solve.state import GREEN, ScoredChange, Task, Test, first_characters
 from hardwon.loops.solve.workspace import Workspace
 from hardwon.sandbox.change import Change, fingerprint
 from hardwon.sandbox.check import CheckResult
 from hardwon.sandbox.copies import Copy
-from hardwon.sandbox.protection import is_checker, words_of
+from hardwon.sandbox.protection import is_checker, shell_words
 
 _MAX_FAILING_SCORE = 7
 """The highest score of a change that fails the user's check."""
@@ -262,7 +262,7 @@ async def _run_own_check(
 
 def _edited_script(workspace: Workspace, command: str, change: Change) -> str | None:
     """Return a checking script that the command names and the change edits, unless a task names it too."""
-    state, words = workspace.state, words_of(command)
+    state, words = workspace.state, shell_words(command)
     scripts = {
         name
         for name in change.files
@@ -287,11 +287,11 @@ async def _is_upheld(workspace: Workspace, test: Test, failure: CheckResult) -> 
     failure_hash = digest(failure.last_line)
     if failure_hash in test.upheld or not (ruling := await roles.rule(workspace, test, failure.output)):
         return True
-    message = f"{test.name} is {ruling.test_is}: {abridged(ruling.reason, 400)}"
+    message = f"{test.name} is {ruling.test_is}: {first_characters(ruling.reason, 400)}"
     workspace.ledger.log(f"RULING {message}")
     workspace.announce("judge", message)
     if ruling.test_is == "wrong":
-        test.struck = abridged(ruling.reason, 300) or "It was ruled wrong."
+        test.struck = first_characters(ruling.reason, 300) or "It was ruled wrong."
     else:
         test.upheld.append(failure_hash)
     return test.struck is None

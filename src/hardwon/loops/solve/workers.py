@@ -16,7 +16,7 @@ from hardwon.core.errors import CaseFault
 from hardwon.core.masking import mask
 from hardwon.core.text import clip, well_formed
 from hardwon.loops.solve.ledger import documents, render_reflections
-from hardwon.loops.solve.state import WHOLE_TASK, Branch, Task, abridged
+from hardwon.loops.solve.state import WHOLE_TASK, Branch, Task, first_characters
 from hardwon.loops.solve.workspace import RACERS, Workspace
 from hardwon.models.prompts import load_prompt
 from hardwon.sandbox.change import Change, File
@@ -59,7 +59,7 @@ class Report:
         headings = [heading.lower().replace("blocked", "blocker") for heading in parts[::2]]
         sections = dict(zip(headings, map(str.strip, parts[1::2]), strict=True))
         listed = filter(_is_answered_risk, _LIST_ITEM.split(sections.get("risks", ""))[1:])
-        risks = list({frozenset(terms(risk)): abridged(risk, 400) for risk in listed}.values())
+        risks = list({frozenset(terms(risk)): first_characters(risk, 400) for risk in listed}.values())
         complete = all(map(sections.get, ("changes", "files", "confidence"))) and len(risks) >= 3
         blocker = sections.get("blocker", "").partition("\n\n")[0]
         changes = sections.get("changes") or opening.strip()
@@ -151,8 +151,7 @@ async def run_worker(workspace: Workspace, task: Task | None, branch: Branch, nu
     if screened.restored:
         remarks.append(f"Changes to protected files were undone: {', '.join(screened.restored[:10])}.")
     if refused := outcome.get("refused", False):
-        run = workspace.run
-        run.refusals.note(run.redact(workspace.problem.task), CaseFault(run.redact(outcome["failure"])))
+        workspace.note_refusal(outcome["failure"])
     for remark in remarks:
         workspace.announce("work", remark)
         workspace.ledger.log(f"change {screened.change.id}: {remark}")
@@ -160,7 +159,7 @@ async def run_worker(workspace: Workspace, task: Task | None, branch: Branch, nu
 
 
 def _editor(workspace: Workspace, task: Task | None, number: int) -> Editor:
-    models = [workspace.run.models[role] for role in RACERS if role in workspace.run.models]
+    models = workspace.worker_models
     model = models[number % len(models)]
     editor = Editor(model, workspace.sandbox, workspace.config.timeout, workspace.protection.refusal)
     failed_tasks = {reflection.task for reflection in workspace.state.reflections}

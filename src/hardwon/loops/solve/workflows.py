@@ -9,7 +9,7 @@ from hardwon.core.masking import mask
 from hardwon.core.redaction import NO_REDACTION, Redactor
 from hardwon.core.text import one_line, printable
 from hardwon.loops.solve.ledger import slug
-from hardwon.loops.solve.state import WHOLE_TASK, State, abridged
+from hardwon.loops.solve.state import WHOLE_TASK, State, first_characters
 from hardwon.store.terms import terms
 
 FILE = "workflows.md"
@@ -81,4 +81,4 @@ def _fields(state: State, failure: str | None) -> list[tuple[str, str]]:
 
 def _escaped(text: str, limit: int) -> str:
     """Return text as one masked line in which Markdown finds no HTML and no link."""
-    return printable(abridged(mask(text), limit)).replace("<", "&lt;").replace("](", "] (")
+    return printable(first_characters(mask(text), limit)).replace("<", "&lt;").replace("](", "] (")

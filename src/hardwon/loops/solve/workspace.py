@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from hardwon.agents.outside import Worker
 from hardwon.core.data import Json
+from hardwon.core.errors import CaseFault
 from hardwon.core.masking import mask
 from hardwon.core.redaction import NO_REDACTION, Redactor
 from hardwon.core.text import clip
@@ -14,6 +15,7 @@ from hardwon.loops.solve import workflows
 from hardwon.loops.solve.generated_tests import Interpreters
 from hardwon.loops.solve.ledger import Ledger
 from hardwon.loops.solve.state import State
+from hardwon.models.model import Model
 from hardwon.playbook.guidance import Guidance, entry
 from hardwon.run import Run
 from hardwon.runs.events import SolveStep
@@ -97,6 +99,16 @@ class Workspace:
         """Tell the user about a decision, and write it to `verify.log`."""
         self.announce(phase, mask(text))
         self.ledger.log(f"{phase.upper()} {text}")
+
+    def note_refusal(self, reason: str) -> None:
+        """Record that a provider has refused a worker's request about the task."""
+        redact = self.run.redact
+        self.run.refusals.note(redact(self.problem.task), CaseFault(redact(reason)))
+
+    @property
+    def worker_models(self) -> list[Model]:
+        """The models of the built-in editor, in the order of `RACERS`."""
+        return [self.run.models[role] for role in RACERS if role in self.run.models]
 
     def is_strong(self, role: str) -> bool:
         """Whether the run has a strong model for a role."""
