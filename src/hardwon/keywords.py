@@ -1,4 +1,4 @@
-"""The types of the keywords that the public functions share. `config.py` has their meanings and defaults."""
+"""The types of the keywords that the public functions share. `config` has their meanings and defaults."""
 
 import os
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence

@@ -15,8 +15,7 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
 
-from hardwon import config as options
-from hardwon.config import Config
+from hardwon.config import DEFAULT_MAX_CALLS, Config
 from hardwon.core.agreement import JudgeCheck
 from hardwon.core.data import Json, digest
 from hardwon.core.errors import BudgetExhausted, CaseFault, HardwonError, InputError, TooManyRefusals
@@ -307,7 +306,7 @@ def limits_of(config: Config, plan: RunPlan) -> Limits:
     """Return the limits that a run with this plan has, by the options or by default."""
     calls, tokens, cost, seconds = map(_stored_options(config, plan).get, _LIMITS)
     if calls is None and not all(spec.profile.free for spec in plan.roles.specs.values()):
-        calls = options.DEFAULT_MAX_CALLS
+        calls = DEFAULT_MAX_CALLS
     return Limits(calls, tokens, cost, seconds, config.warn_at)
 
 

@@ -85,7 +85,7 @@ def test_there_is_one_warning_at_eighty_percent(server):
 
 
 def test_a_hosted_model_has_a_default_cap(server, monkeypatch):
-    monkeypatch.setattr("hardwon.config.DEFAULT_MAX_CALLS", 3)
+    monkeypatch.setattr("hardwon.run.DEFAULT_MAX_CALLS", 3)
     assert hardwon.evaluate(CASES, **server.options).n == len(server.seen) == 3
 
 

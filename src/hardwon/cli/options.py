@@ -1,4 +1,4 @@
-"""Flags, made from the table of options in `config.py`."""
+"""Flags, made from the table of options in `config/table.py`."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar

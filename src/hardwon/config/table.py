@@ -1,26 +1,13 @@
-"""The table of all options. The flags, `hardwon.toml`, the environment and the keywords all come from it.
+"""The table of all options. The flags, `hardwon.toml`, the environment and the keywords all come from it."""
 
-An argument beats its HARDWON_* variable, which beats `hardwon.toml`, which beats what the playbook
-remembers, which beats the default.
-"""
-
-import os
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
+from dataclasses import dataclass
+from typing import Any, Generic, Self, TypeVar, overload
 
 from hardwon.core import values
 from hardwon.core.data import Json
 from hardwon.core.errors import InputError
-from hardwon.core.long_text import long_text
-from hardwon.core.user_files import UserFile
-from hardwon.store.project import Project
-from hardwon.store.trust import is_trusted
-
-if TYPE_CHECKING:
-    from hardwon.store.runs import StoredRun
 
 Value = TypeVar("Value")
 
@@ -30,11 +17,9 @@ DEFAULT_MAX_CALLS = 5000
 """The limit on a run's calls when any of its models may cost money."""
 TEACHERS_BATCH = 32
 """The default of `--batch-size` with a teacher."""
-UNNAMED = "object:"
-"""In a stored setup, the start of the name of a Python object that no spec can import again."""
 
 
-class _Unstated(int):
+class Unstated(int):
     """A default that a function's signature shows, and that can be told from the same number given."""
 
 
@@ -73,17 +58,12 @@ class Option(Generic[Value]):
         self.flag = f"--{name.strip('_').replace('_', '-')}" if self.flag == "" else self.flag
 
     @overload
-    def __get__(self, config: None, owner: type) -> Self: ...
+    def __get__(self, options: None, owner: type) -> Self: ...
     @overload
-    def __get__(self, config: "Config", owner: type) -> Value: ...
-    def __get__(self, config: "Config | None", owner: type) -> Any:
+    def __get__(self, options: "Options", owner: type) -> Value: ...
+    def __get__(self, options: "Options | None", owner: type) -> Any:
         # Each is looked up when it is needed, so an untrusted setting that is not used stops nothing.
-        if config is None:
-            return self
-        value = config.stated(self.name)
-        if value is None and self.remembered:
-            value = usable(config.remembered.get(self.name), self.name)
-        return vars(config).setdefault(self.name, self.default if value is None else value)
+        return self if options is None else vars(options).setdefault(self.name, options.value_of(self))
 
     def checked(self, value: object, source: str | None = None) -> Any:
         """Return the parsed value, or refuse it. `source` says where it came from; by default, the flag."""
@@ -100,19 +80,12 @@ _SEVERAL: dict[str, Any] = {"parse": values.several, "default": (), "repeats": T
 _TIMEOUT = 600.0
 
 
-@dataclass(frozen=True)
-class Config:
-    """The options of one run. Each option is an attribute."""
+class Options(ABC):
+    """Every option, as an attribute. `Config` gives them their values."""
 
-    command: str
-    given: Mapping[str, Any]
-    """The command's arguments and the options that the caller gave, by name."""
-    remembered: Mapping[str, Json] = field(default_factory=dict)
-    """The setup of the run that is resumed, or else the one that the playbook was learned with."""
-    playbook_setup: Mapping[str, Json] = field(default_factory=dict)
-    """The playbook's setup. Its `redact` holds even for a run that takes no other default from it."""
-    resumed: "StoredRun | None" = None
-    settings: "Settings" = field(default_factory=lambda: Settings())
+    @abstractmethod
+    def value_of(self, option: Option[Any]) -> Any:
+        """Return the value that an option has."""
 
     # The agent
     instructions = Option[str](
@@ -302,7 +275,7 @@ class Config:
         "N",
         "Failures in each batch.",
         values.whole_number(1, 64),
-        _Unstated(8),
+        Unstated(8),
         f"8, or {TEACHERS_BATCH} with --teacher",
     )
     recall = Option[str | None](
@@ -412,53 +385,10 @@ class Config:
     temperature = Option[float | None]("T", "For every call of every design.", values.temperature)
     evaluator = Option[str | None]("CMD", "An outside benchmark that returns metrics.json.")
 
-    @classmethod
-    def from_keywords(cls, command: str, arguments: Mapping[str, Any]) -> "Config":
-        """Build it from the `locals()` of a public function: its named arguments, and `options`."""
-        given = dict(arguments)
-        options = given.pop("options")
-        # A misspelt limit must not become no limit.
-        if unknown := sorted(options.keys() - {*COMMANDS[command]} | options.keys() & {"dry_run"}):
-            raise TypeError(f"Unexpected keyword argument {unknown[0]!r}.")
-        given |= options
-        # A switch that is on by default is off for any false value, so `commit=None` makes nothing live.
-        given |= {name: bool(given[name]) for name in given.keys() & OPTIONS if OPTIONS[name].default is True}
-        if given.get("instructions") is not None:  # Such as a prompt library's template.
-            given["instructions"] = str(given["instructions"] or "")
-        return cls(command, given)
 
-    def stated(self, name: str) -> Any:
-        """Return the value from an argument, the environment or `hardwon.toml`, or None if none has one."""
-        option, given = OPTIONS[name], self.given.get(name)
-        if given is not None and not isinstance(given, _Unstated):
-            return given if option.takes_objects else option.checked(given)
-        value = self.settings.get(name) if option.setting else None
-        if name == "instructions" and value not in (None, "-"):
-            return long_text(value, self.encoding)
-        return value
-
-    def earlier(self, name: str, default: Json = None) -> Json:
-        """Return an option as it was stored with the run that is resumed."""
-        return self.resumed.options.get(name, default) if self.resumed else default
-
-    def with_given(self, **given: Any) -> "Config":
-        """Return a copy in which these options were given."""
-        return replace(self, given={**self.given, **given})
-
-    def with_default(self, name: str, value: object) -> "Config":
-        """Return a copy in which an option has this value, without counting as given by the user."""
-        changed = replace(self)
-        vars(changed)[name] = value
-        return changed
-
-    @property
-    def ignored(self) -> list[str]:
-        """The flags that the caller gave, and that have no effect on this command."""
-        names = IGNORED.get(self.command, ())
-        return [str(OPTIONS[name].flag) for name in names if self.given.get(name) is not None]
-
-
-OPTIONS: dict[str, Option[Any]] = {name: row for name, row in vars(Config).items() if isinstance(row, Option)}
+OPTIONS: dict[str, Option[Any]] = {
+    name: row for name, row in vars(Options).items() if isinstance(row, Option)
+}
 
 _RUN = (
     "model roles model_settings base_url api_key_env max_calls max_tokens max_cost max_time warn_at timeout "
@@ -490,84 +420,3 @@ COMMANDS = {
 """The options of each command that calls a model, in the order of its help."""
 IGNORED = {"ask": ("jobs",), "refine": ("jobs",), "propose": ("jobs",)}
 """The options that a command accepts although it has no use for them. It warns when they are given."""
-
-_SETTING_KEYS = {name.replace("roles", "role"): option for name, option in OPTIONS.items() if option.setting}
-
-
-def usable(value: Any, name: str) -> Any:
-    """Return a remembered value, unless it only names a Python object that cannot be imported again."""
-    if name != "instructions" and isinstance(value, str) and value.startswith(UNNAMED):
-        raise InputError(
-            f"This playbook was learned with a Python object as its {name} ({value.removeprefix(UNNAMED)}), "
-            f"which cannot be stored. Give it again, with --{name} or {name}=."
-        )
-    return value
-
-
-class Settings:
-    """The environment and the `hardwon.toml` of the project around the current folder."""
-
-    def __init__(self) -> None:
-        self.project = Project.find()
-        self.file = self.project.settings_file
-
-    def get(self, name: str, given: object = None) -> Any:
-        """Return the checked value of one setting, or None where nobody set it."""
-        option = _SETTING_KEYS[key := name.replace("roles", "role")]
-        if given is not None:
-            return option.checked(given)
-        if os.environ.get(variable := f"HARDWON_{key.upper()}"):
-            return option.checked(os.environ[variable], variable)
-        if key in self.guarded and not self.trusted:
-            raise InputError(
-                f"{self.file} sets `{key}`, which can run a program, spend money or reach a path. Read "
-                "the file, then run `hardwon trust` to let it take effect."
-            )
-        value = self.in_file.get(key)
-        if value and key == "state":
-            return str(self.file.parent / Path(value).expanduser())
-        if value and key == "instructions" and value.startswith("@"):
-            return f"@{self.file.parent / value[1:]}"
-        return value
-
-    def state_folder(self, given: str | os.PathLike[str] | None = None) -> Path:
-        """Return the state folder as an absolute path."""
-        return Path(self.get("state", given) or self.project.own_state()).expanduser().absolute()
-
-    @cached_property
-    def content(self) -> str:
-        """The file's text. It is read once, so that what is checked for trust is what is used."""
-        return UserFile.read(self.file).text if self.file.is_file() else ""
-
-    @cached_property
-    def trusted(self) -> bool:
-        """Whether the user has trusted the file as it is now."""
-        return is_trusted(self.file, self.content)
-
-    @cached_property
-    def in_file(self) -> dict[str, Any]:
-        """The file's checked settings by key."""
-        if not self.content:
-            return {}
-        import tomllib
-
-        try:
-            document = tomllib.loads(self.content)
-        except tomllib.TOMLDecodeError as error:
-            raise InputError(f"{self.file} is not valid TOML: {error}.") from error
-        found = {key.replace("-", "_").replace("roles", "role"): value for key, value in document.items()}
-        if unknown := sorted(found.keys() - _SETTING_KEYS.keys()):
-            known = ", ".join(sorted(_SETTING_KEYS))
-            raise InputError(
-                f"{self.file} has the unknown setting `{unknown[0]}`. The settings are: {known}."
-            )
-        return {
-            key: _SETTING_KEYS[key].checked(value, f"`{key}` in {self.file}") for key, value in found.items()
-        }
-
-    @cached_property
-    def guarded(self) -> dict[str, Any]:
-        """The file's settings that take effect only after `hardwon trust`."""
-        return {
-            key: value for key, value in self.in_file.items() if (_SETTING_KEYS[key].setting or _never)(value)
-        }
