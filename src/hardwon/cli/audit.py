@@ -44,7 +44,8 @@ def _say_report(report: "AuditReport") -> None:
     say_table(("PART", "CASES", "EFFECT", "INTERVAL", "VERDICT", "TOKENS", "WHAT"), rows)
     if skipped := len(report.lessons) - len(measured):
         say(f"Not measured: {count(skipped, 'lesson')}; --json says why.")
-    say(f"\nVerdict: {report.verdict}, for all of it against none.")
+    why = f" It was not measured: {report.whole.skipped}." if report.whole.skipped else ""
+    say(f"\nVerdict: {report.verdict}, for all of it against none.{why}")
     say_judge(report.judge)
     if report.promoted or report.retired:
         say(f"Applied: {len(report.promoted)} proven, {len(report.retired)} retired.")

@@ -13,9 +13,6 @@ from hardwon.core.errors import InputError
 
 Verdict = Literal["better", "worse", "undecided"]
 
-FEWEST_CASES = math.ceil(-math.log2(ALPHA))
-"""With fewer, even winning every case could be luck."""
-
 
 @dataclass(frozen=True)
 class Gain:
@@ -98,7 +95,7 @@ def mean_interval(scores: Iterable[float]) -> tuple[float, float]:
 
 
 def fewest_cases(among: int) -> int:
-    """Return how many cases have to get better, with none worse, for a verdict."""
+    """Return how many cases have to get better, with none worse, for a verdict. Fewer could be luck."""
     return math.ceil(-math.log2(ALPHA / among))
 
 

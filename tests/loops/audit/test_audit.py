@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 from support.projects import write
-from support.shell import run, run_json
+from support.shell import run, run_json, write_cases
 
 import hardwon
 from hardwon.core.gate import compare
@@ -111,6 +111,29 @@ def test_what_the_cases_cannot_decide_costs_nothing_and_a_spent_budget_applies_n
         "the budget ran out",
         [],
     )
+
+
+def test_an_audit_on_too_few_cases_says_so_and_uses_none_up(playbook):
+    for text in LESSONS:
+        playbook.add(text, always=True)
+    events = []
+    report = hardwon.audit(CASES[:5], agent=agent, on_event=events.append)
+    assert report.next.startswith("Too few cases get the lessons to show anything.")
+    assert "each lesson reaches at least 8 " in report.next
+    assert f"Warning: {report.next}" in str(events[1])
+    assert playbook.history().case_uses("test") == {}
+    shown = run("audit", write_cases(CASES[:5]), "--agent", "cmd:cat").stdout
+    assert "It was not measured: it reaches too few cases." in shown
+    assert report.next in shown
+
+
+def test_an_audit_that_can_measure_only_the_whole_says_how_many_cases_a_lesson_needs(playbook):
+    for text in LESSONS:
+        playbook.add(text, always=True)
+    report = hardwon.audit(CASES[:6], agent=agent)
+    assert report.verdict == "better"
+    assert "to show what a single lesson does. Add cases until each lesson reaches at least 8 " in report.next
+    assert verdicts(hardwon.audit(CASES[:8], agent=agent))[0] == "better"
 
 
 def test_many_idle_lessons_together_stay_within_the_five_percent():

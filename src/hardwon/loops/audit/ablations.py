@@ -10,12 +10,13 @@ from typing import Literal
 from hardwon.cases.case import Case
 from hardwon.cases.splits import related_groups
 from hardwon.core.errors import InputError
-from hardwon.core.gate import FEWEST_CASES, fewest_cases, smallest_gain
+from hardwon.core.gate import fewest_cases, smallest_gain
 from hardwon.core.masking import mask
 from hardwon.core.text import count, estimate_tokens
 from hardwon.core.user_files import UserFile
 from hardwon.evaluation.candidate import Candidate
 from hardwon.evaluation.coding.guidance_files import FileGuidance
+from hardwon.loops.audit.result import too_few_cases
 from hardwon.playbook import Delta, Lesson, Playbook
 from hardwon.playbook.exchange.mending import old_passages
 from hardwon.playbook.exchange.passages import Document
@@ -126,7 +127,7 @@ class Ablations:
 
     def has_enough_cases(self, ablation: Ablation) -> bool:
         """Whether any outcome of the ablation could lead to a verdict."""
-        return ablation.independent >= (FEWEST_CASES if ablation.kind == "all" else fewest_cases(self.among))
+        return ablation.independent >= fewest_cases(1 if ablation.kind == "all" else self.among)
 
     @property
     def answers(self) -> int:
@@ -142,15 +143,18 @@ class Ablations:
 
     def describe(self) -> list[str]:
         """Return the lines that a run's plan shows."""
+        if not self.answers:
+            return [f"Warning: {too_few_cases(len(self._parts))}"]
         made = sum(map(self.has_enough_cases, self._parts))
-        lines = [f"Comparisons: all against none, and {count(made, 'part')} (sections and lessons)."]
+        whole = "all against none, and " if self.has_enough_cases(self.whole) else ""
+        lines = [f"Comparisons: {whole}{count(made, 'part')} (sections and lessons)."]
         if skipped := len(self._parts) - made:
             lines.append(f"Skipped: {skipped} more, which reach fewer than {fewest_cases(self.among)} cases.")
         gains = {"the whole": smallest_gain(self.whole.independent), "a part": self.smallest_effect}
         smallest = ", and ".join(
             f"{gain * 100:.0f} points for {what}" for what, gain in gains.items() if gain
         )
-        return [*lines, f"The smallest effect that it can find: {smallest or 'none, with so few cases'}."]
+        return [*lines, f"The smallest effect that it can find: {smallest}."]
 
     def _ablation(self, kind: Kind, name: str, lessons: Sequence[Lesson]) -> Ablation:
         ids = {lesson.id for lesson in lessons}

@@ -27,8 +27,9 @@ class Auditor:
     async def audit(self) -> AuditReport:
         """Measure every part whatever the whole has shown, because effects can cancel. Then store them."""
         run, cases, apply = self.run, self.ablations.cases, self.run.config.apply
-        count_uses(run, cases)  # This warns if the cases have judged many runs.
-        run.playbook.history(run.id).save_case_uses("test", hashes_to_remember(run.config, cases))
+        if self.ablations.answers:  # Otherwise no case is run, and none is used up as a test case.
+            count_uses(run, cases)  # This warns if the cases have judged many runs.
+            run.playbook.history(run.id).save_case_uses("test", hashes_to_remember(run.config, cases))
         whole = await self._measure(self.ablations.whole)
         sections = [await self._measure(section) for section in self.ablations.sections]
         lessons = [await self._measure(lesson) for lesson in self.ablations.lessons]

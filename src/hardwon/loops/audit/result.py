@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from hardwon.core.agreement import JudgeCheck
-from hardwon.core.gate import Verdict
+from hardwon.core.gate import Verdict, fewest_cases
 from hardwon.core.usage import Usage
 from hardwon.runs.refusals import RefusedCase
 
@@ -70,6 +70,9 @@ def next_step(report: AuditReport, *, of_file: bool, applied: bool) -> str:
     """Tell the user what to do with the result of an audit."""
     if report.stopped:
         return f"Raise the limit and run the same command with --resume {report.run}."
+    parts = [*report.sections, *report.lessons]
+    if all(part.skipped for part in parts):
+        return too_few_cases(len(parts), whole_is_measured=not report.whole.skipped)
     if all(effect.verdict == "undecided" for effect in report.lessons):
         return "No single lesson was shown to help or harm. Smaller effects need more cases."
     if of_file:
@@ -78,3 +81,12 @@ def next_step(report: AuditReport, *, of_file: bool, applied: bool) -> str:
     if applied:
         return "If you keep the lessons in a guidance file, export them again."
     return f"Keep what helps and retire what harms, at no further cost: add --apply --resume {report.run}."
+
+
+def too_few_cases(parts: int, *, whole_is_measured: bool = False) -> str:
+    """Say that none of the sections and lessons, of which there are `parts`, can be measured."""
+    what = "what a single lesson does" if whole_is_measured else "anything"
+    return (
+        f"Too few cases get the lessons to show {what}. Add cases until each lesson reaches at least "
+        f"{fewest_cases(parts)} that are no near-copies of each other and share no group."
+    )
