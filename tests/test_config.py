@@ -9,7 +9,7 @@ from support.world import tickets
 
 import hardwon
 from hardwon import InputError, Playbook
-from hardwon.config import Settings
+from hardwon.config import Config, Settings
 from hardwon.core.long_text import long_text
 
 
@@ -86,6 +86,14 @@ def test_paths_and_higher_caps_need_trust_too(setting):
     Path("hardwon.toml").write_text(setting)
     with pytest.raises(InputError, match="hardwon trust"):
         hardwon.ask("x", model="cmd:cat")
+
+
+@pytest.mark.parametrize(("written", "meant"), [("@~/prompt.txt", "Be brief."), ("@@team: hi", "@team: hi")])
+def test_instructions_in_the_file_are_read_as_the_flag_reads_them(written, meant):
+    (Path.home() / "prompt.txt").write_text("Be brief.")
+    Path("hardwon.toml").write_text(f'instructions = "{written}"')
+    run("trust")
+    assert Config("ask", {}).instructions == meant
 
 
 def test_an_untrusted_setting_that_is_overridden_stops_nothing():

@@ -118,3 +118,10 @@ def test_from_tickets_to_replicas_and_back(world, playbook, monkeypatch):
         rb"customer\d+@|Order \d",
         stored + served.stdout.encode() + Path("playbook.snapshot.json").read_bytes(),
     )
+
+
+def test_a_small_holdout_is_not_shown_as_zero():
+    episode = {"type": "episode", "format": 1, "holdout": 0.005, "score": 1}
+    rows = [episode | {"id": "a", "held_out": False}, episode | {"id": "b", "held_out": True}]
+    Path("log.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in rows))
+    assert "With 0.5% held out" in run("traffic", "log.jsonl").stdout

@@ -124,3 +124,7 @@ def test_a_read_only_store_of_format_5_is_read_and_left_as_it_is(format_5, read_
     assert "events" in run("forget", "Starting eval", *state).stdout
     assert "writable" in run("playbook", "add", "Hello.", *state, expect=3).stderr
     assert Path("state/hardwon.db").read_bytes() == before
+
+
+def test_a_warning_gives_a_large_limit_as_it_was_typed():
+    assert "(--max-tokens 2500000)" in str(events.BudgetWarning("tokens", 2_000_000, 2_500_000))

@@ -30,7 +30,10 @@ def command(files: tuple[Path, ...], state: str | None, playbook: str | None, as
     ]
     say_table(("VERSION", "WITH LESSONS", "HELD OUT"), rows)
     if report.gain is not None and report.low is not None and report.high is not None:
-        share, interval = f"{report.holdout:.0%}", f"{points(report.low)} to {points(report.high)}"
+        share, interval = (
+            f"{(report.holdout or 0) * 100:g}%",
+            f"{points(report.low)} to {points(report.high)}",
+        )
         served = "With" if report.version is None else f"Version {report.version}, with"
         say(f"\n{served} {share} held out: {_cell(report.lessons)}, against {_cell(report.held_out)}.")
         say(f"Gain: {points(report.gain)} points (95% interval {interval}, however often you look).")

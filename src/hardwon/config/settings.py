@@ -42,8 +42,8 @@ class Settings:
         value = self.in_file.get(key)
         if value and key == "state":
             return str(self.file.parent / Path(value).expanduser())
-        if value and key == "instructions" and value.startswith("@"):
-            return f"@{self.file.parent / value[1:]}"
+        if value and key == "instructions" and value.startswith("@") and not value.startswith("@@"):
+            return f"@{self.file.parent / Path(value[1:]).expanduser()}"
         return value
 
     def state_folder(self, given: str | os.PathLike[str] | None = None) -> Path:

@@ -78,7 +78,7 @@ def decoded(url: str) -> tuple[str, bytes | None]:
         pass
     raise InputError(
         f"The image {url[:40]!r} cannot be sent. Give it as an https:// URL, or whole as "
-        " data:image/png;base64,DATA."
+        "data:image/png;base64,DATA."
     )
 
 

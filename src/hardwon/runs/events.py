@@ -136,7 +136,7 @@ class BudgetWarning(Event):
 
     def __str__(self) -> str:
         share = self.used / self.allowed
-        return f"{share:.0%} of the budget is used (--max-{self.limit} {self.allowed:g})."
+        return f"{share:.0%} of the budget is used (--max-{self.limit} {self.allowed:.10g})."
 
 
 @dataclass(frozen=True)

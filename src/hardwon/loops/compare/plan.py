@@ -168,7 +168,8 @@ def _what_can_be_shown(independent: int) -> str:
 def _warnings(contest: Contest, roles: Roles, independent: int) -> list[str]:
     warnings = []
     if contest.margin and independent < fewest_cases_within(contest.margin):
-        warnings.append(f"With {count(independent, 'independent case')}, only a better side can show it.")
+        cases = count(independent, "independent case")
+        warnings.append(f"With {cases}, only a better side can be shown to be within the margin.")
     if len(set(contest.identities(roles))) == 1:
         warnings.append("The two sides are the same, so any difference is noise.")
     if contest.changes.keys() & {"playbook", "snapshot"} and not contest.other.lessons.number:
