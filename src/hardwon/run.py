@@ -197,8 +197,8 @@ class Run:
 def open_playbook(config: Config, *, remember: bool | str = True) -> tuple[Config, Playbook]:
     """Open the run's playbook, and complete its options with what is remembered there.
 
-    That is the setup of the run to resume. Otherwise it is the playbook's, or that of the run whose id
-    `remember` is, or with False none.
+    A resumed run remembers its own setup. For a new run, `remember` chooses: True for the playbook's setup,
+    a run's id for that run's, and False for none.
     """
     given = config.given.get("playbook")
     playbook = given if isinstance(given, Playbook) else Playbook.open(config.given.get("state"), given)
@@ -265,7 +265,10 @@ async def start_run(config: Config, playbook: Playbook, plan: RunPlan) -> AsyncI
 
 
 def _redactor(config: Config) -> tuple[Redactor, str | None]:
-    """A remembered function that cannot be loaded need not cost an answer, as long as no text is stored."""
+    """Return the run's redactor, and if it withholds every text, the reason.
+
+    If a remembered function cannot be loaded, a command that only answers still runs, but stores no text.
+    """
     stated = config.stated("redact")
     try:
         return Redactor(redact_function(config)), None
@@ -294,7 +297,7 @@ def _code_hashes(config: Config) -> dict[str, str | None]:
 
 
 def _stored_options(config: Config, plan: RunPlan) -> dict[str, Json]:
-    """They are stored with the run, so that a bare --resume is no bolder than the first try."""
+    """Return the options to store with the run, so that a bare --resume has the limits of the first try."""
     stored = dict(config.resumed.options) if config.resumed else {KNOWS_NEAR_COPIES: True}
     # After the budget ran out, a limit that is left out is one that the user has lifted.
     afresh = not config.resumed or config.resumed.status == "out of budget"

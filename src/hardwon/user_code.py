@@ -121,7 +121,7 @@ def _named_by(function: types.FunctionType) -> Iterator[object]:
 
 
 def _spelled(value: object) -> Json:
-    """Leaves out file names and line numbers, which change when a cell is run again as it is."""
+    """Return code as JSON, without the file names and line numbers, which change when a cell runs again."""
     if isinstance(value, types.CodeType):
         return [value.co_code.hex(), value.co_names, value.co_varnames, list(map(_spelled, value.co_consts))]
     return sorted(map(repr, value)) if isinstance(value, frozenset) else repr(value)

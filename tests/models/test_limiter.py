@@ -12,7 +12,7 @@ from hardwon.core.errors import CaseFault, Fault
 from hardwon.core.tasks import parallel_map
 from hardwon.models.limiter import Attempts, Concurrency, RateLimiter
 from hardwon.models.messages import FailedRequest
-from hardwon.models.rates import Demand, StatedLimits, report_headers
+from hardwon.models.rates import Load, StatedLimits, report_headers
 
 
 class SkippingLoop(asyncio.SelectorEventLoop):
@@ -225,24 +225,24 @@ def test_an_overloaded_server_that_turns_most_requests_away_costs_no_case():
 
 
 @pytest.mark.parametrize(
-    ("family", "reset", "demand"),
+    ("family", "reset", "load"),
     [
-        ("x-ratelimit-{}-tokens", "1m0s", Demand(reserved_tokens=1000)),
-        ("x-ratelimit-{}-tokens", "60000ms", Demand(reserved_tokens=1000)),
-        ("anthropic-ratelimit-input-tokens-{}", "2030-01-01T00:01:00Z", Demand(input_tokens=1000)),
-        ("anthropic-ratelimit-output-tokens-{}", "2030-01-01T00:01:00Z", Demand(output_tokens=1000)),
+        ("x-ratelimit-{}-tokens", "1m0s", Load(reserved_tokens=1000)),
+        ("x-ratelimit-{}-tokens", "60000ms", Load(reserved_tokens=1000)),
+        ("anthropic-ratelimit-input-tokens-{}", "2030-01-01T00:01:00Z", Load(input_tokens=1000)),
+        ("anthropic-ratelimit-output-tokens-{}", "2030-01-01T00:01:00Z", Load(output_tokens=1000)),
     ],
 )
-def test_headers_say_when_there_is_room(family, reset, demand):
+def test_headers_say_when_there_is_room(family, reset, load):
     limits, said = StatedLimits(), {"limit": "6000", "remaining": "0", "reset": reset}
     headers = {family.format(part): value for part, value in said.items()}
-    limits.read(headers | {"date": "Tue, 01 Jan 2030 00:00:00 GMT"}, 0, limits.sent(Demand(), 0))
-    assert limits.room_at(demand) == (pytest.approx(10, rel=0.05), "tokens")
+    limits.read(headers | {"date": "Tue, 01 Jan 2030 00:00:00 GMT"}, 0, limits.sent(Load(), 0))
+    assert limits.allows_at(load) == (pytest.approx(10, rel=0.05), "tokens")
 
 
 @pytest.mark.parametrize("part", ["limit", "remaining", "reset"])
 @pytest.mark.parametrize("value", ["", "soon", "nan", "inf", "Tomorrow", "2030-01-01T00:00:00"])
 def test_headers_that_make_no_sense_are_ignored(part, value):
     limits, said = StatedLimits(), {"limit": "60", "remaining": "0", "reset": "60s", part: value}
-    limits.read({f"x-ratelimit-{name}-requests": text for name, text in said.items()}, 0, Demand())
+    limits.read({f"x-ratelimit-{name}-requests": text for name, text in said.items()}, 0, Load())
     assert not limits.known

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from hardwon.core.data import Input, Json, digest, normalise
+from hardwon.core.data import Input, Json, input_key
 
 Split = Literal["train", "validation", "test"]
 
@@ -50,4 +50,4 @@ class Case:
     @cached_property
     def key(self) -> str:
         """A hash of the input, which is the same for inputs that differ only in case and spacing."""
-        return digest(normalise(self.input))
+        return input_key(self.input)

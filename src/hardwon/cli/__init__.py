@@ -5,6 +5,7 @@ import sys
 
 
 def main() -> None:
+    """Run the command line. A plain call of `hook` bypasses click, which is slow to load."""
     command, agent, *flags = [*sys.argv[1:], "", ""][: max(2, len(sys.argv) - 1)]
     plain = len(flags) % 2 == 0 and {*flags[::2]} <= {"--state", "--playbook", "--only"}
     if command == "hook" and agent[:1].isalpha() and plain:

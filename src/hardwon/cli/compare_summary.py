@@ -78,7 +78,7 @@ def _figures(side: SideReport) -> list[str]:
         "-" if side.score is None else f"{side.score:.1%}",
         *(f"{number:,}" if reported else "-" for number in counts),
         "unknown" if usage.cost is None else f"${usage.cost:.4f}",
-        *(map(_duration, (latency.median, latency.p95)) if latency else "--"),
+        *(map(_duration, (latency.median, latency.p95)) if latency else ("-", "-")),
     ]
 
 

@@ -31,7 +31,7 @@ def command(shell: str) -> None:
 
 
 def offering(command: click.Command) -> click.Command:
-    """For a completion only: the command, with types that know what to offer for its plain texts."""
+    """Give a command's parameters the types that offer completions. Call it only while completing."""
     for parameter in command.params:
         if parameter.type is click.STRING:
             parameter.type = _type_for(parameter)

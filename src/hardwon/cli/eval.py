@@ -7,8 +7,7 @@ import click
 
 from hardwon.cli.held_out import say_refused
 from hardwon.cli.options import run_flags
-from hardwon.cli.output import brief, resume_command, say, say_json, say_roles, tell
-from hardwon.core.errors import BudgetExhausted
+from hardwon.cli.output import brief, exit_if_stopped, resume_command, say, say_json, say_roles, tell
 from hardwon.core.text import count
 
 if TYPE_CHECKING:
@@ -37,16 +36,13 @@ def command(fail_under: float | None, as_json: bool, **arguments: Any) -> None:
         say_json(asdict(report))
     else:
         _say_report(report)
-    context = click.get_current_context()
-    if report.stopped:
-        tell(f"{report.stopped} Raise the limit in: {resume_command(report.run)}")
-        context.exit(BudgetExhausted.exit_code)
+    exit_if_stopped(report.stopped, f"Raise the limit in: {resume_command(report.run)}")
     # A refused case might have failed, so it must not help a score over the bar.
     lowest = (report.score or 0) * report.n / max(report.n + report.left_out, 1)
     if fail_under is not None and round(lowest, 12) < fail_under:
         counted = f" if the refused cases count as 0, which makes it {lowest:.1%}" if report.left_out else ""
         tell(f"The score is under {fail_under:g}{counted}.")
-        context.exit(1)
+        click.get_current_context().exit(1)
 
 
 def _say_report(report: "EvalReport") -> None:

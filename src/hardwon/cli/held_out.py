@@ -1,4 +1,4 @@
-"""The gate's comparison, as `learn`, `evolve` and `compare` print it."""
+"""The gate's comparison, as the commands print it."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING

@@ -36,7 +36,7 @@ def command(
     edits = Installation(agent, Project.find(), shared).plan_install(flags, mcp=mcp)
     if not dry_run:
         opened.prepare()  # A hook does nothing where there is no state.
-    carry_out(edits, dry_run, as_json)
+    apply_edits(edits, dry_run, as_json)
     if not as_json and not dry_run:
         if agent != "claude-code":
             say(f"{agent} runs a new hook only once you have trusted it there. `hardwon doctor` checks.")
@@ -45,7 +45,8 @@ def command(
         say(f"      hardwon playbook export {CODING_AGENTS[agent].guidance[0]}")
 
 
-def carry_out(edits: Sequence["Edit"], dry_run: bool, as_json: bool) -> None:
+def apply_edits(edits: Sequence["Edit"], dry_run: bool, as_json: bool) -> None:
+    """Make the edits, unless it is a dry run, and print them."""
     for edit in () if dry_run else edits:
         edit.apply()
     if as_json:

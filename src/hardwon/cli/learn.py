@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 def command(as_json: bool, **arguments: Any) -> None:
     """Run an agent on CASES, learn lessons from its failures, and test them on cases held out.
 
-    CASES is a CSV, TSV, JSON, JSON Lines, YAML or xlsx file. Lessons go live only if the gain is shown.
+    CASES is a CSV, TSV, JSON, JSON Lines, YAML, Parquet or xlsx file. Lessons go live only if the gain is
+    shown.
     """
     from hardwon.cli.progress import ProgressLog
     from hardwon.cli.running import carry_out

@@ -19,6 +19,7 @@ _RECALLED = {
 
 
 def summary(lesson: Lesson) -> str:
+    """Return a lesson on one line, for a list."""
     if lesson.replaces is not None:
         return "Edited instructions"
     stage = f" [stage {brief(lesson.stage)}]" if lesson.stage else ""

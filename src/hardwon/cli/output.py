@@ -18,6 +18,7 @@ from hardwon.core.usage import Usage
 
 
 def say(text: str = "") -> None:
+    """Print a result on stdout, with control characters escaped."""
     _write(sys.stdout, printable(text))
 
 
@@ -52,10 +53,12 @@ def table_lines(header: Sequence[str], rows: Sequence[Sequence[object]]) -> list
 
 
 def brief(value: Json, limit: int = 100) -> str:
+    """Return any value as one masked line of at most `limit` characters."""
     return one_line(mask(as_text(value)), limit)
 
 
 def points(gain: float) -> str:
+    """Return a difference of scores in points, such as `+12.5` for 0.125."""
     return f"{gain * 100:+.1f}"
 
 
@@ -73,6 +76,7 @@ def for_this_playbook(advice: str) -> str:
 
 
 def exit_if_stopped(stopped: str | None, advice: str) -> None:
+    """If the budget has ended a run, say why and what to do, and exit with the budget's code."""
     if stopped:
         tell(f"{stopped} {advice}")
         click.get_current_context().exit(BudgetExhausted.exit_code)
@@ -90,6 +94,7 @@ def fail(context: click.Context, message: str, code: int, *, resumable: bool) ->
 
 
 def resume_command(run: str) -> str:
+    """Return the current command line, with `--resume` for this run in place of any that it had."""
     words, skip = [], False
     for word in sys.argv[1:]:
         if not skip and word.partition("=")[0] != "--resume":

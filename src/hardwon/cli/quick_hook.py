@@ -11,6 +11,7 @@ _LONGEST_EVENT = 16 * 2**20
 
 
 def answer(agent: str, options: dict[str, str]) -> None:
+    """Read one hook event on stdin and print the response, or give up silently after a few seconds."""
     watchdog = threading.Timer(_SECONDS, os._exit, [0])
     watchdog.daemon = True
     watchdog.start()

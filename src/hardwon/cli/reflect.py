@@ -7,8 +7,15 @@ import click
 from hardwon.cli.held_out import say_refused
 from hardwon.cli.observations import say_recurrences
 from hardwon.cli.options import run_flags
-from hardwon.cli.output import brief, for_this_playbook, say, say_json, say_roles, say_table, tell
-from hardwon.core.errors import BudgetExhausted
+from hardwon.cli.output import (
+    brief,
+    exit_if_stopped,
+    for_this_playbook,
+    say,
+    say_json,
+    say_roles,
+    say_table,
+)
 from hardwon.core.text import count
 
 if TYPE_CHECKING:
@@ -37,9 +44,7 @@ def command(as_json: bool, **arguments: Any) -> None:
         say_json(report.to_json())
     else:
         _say_report(report)
-    if report.stopped:
-        tell(f"{report.stopped} Run the command again to go on.")
-        click.get_current_context().exit(BudgetExhausted.exit_code)
+    exit_if_stopped(report.stopped, "Run the command again to go on.")
 
 
 def _say_report(report: "ReflectReport") -> None:

@@ -11,7 +11,7 @@ from hardwon.playbook import Lesson, Playbook
 
 
 def go_through(playbook: Playbook, proposed: Sequence[Lesson]) -> None:
-    """Each answer is stored at once, so leaving midway loses nothing."""
+    """Ask about each proposed lesson. Each answer is stored at once, so leaving midway loses nothing."""
     for number, lesson in enumerate(proposed, 1):
         say(f"\n{number} of {len(proposed)}")
         say_lesson(playbook, lesson, as_json=False)

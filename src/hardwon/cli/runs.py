@@ -101,6 +101,7 @@ def _say_comparison(result: Json) -> None:
 
 
 def describe(store: RunStore, run: StoredRun) -> dict[str, Json]:
+    """Return the fields that every JSON output has for a run."""
     fields = {
         name: getattr(run, name) for name in ("id", "command", "playbook", "status", "started", "seconds")
     }
@@ -113,6 +114,7 @@ def describe(store: RunStore, run: StoredRun) -> dict[str, Json]:
 
 
 def headline(run: StoredRun) -> str:
+    """Return a run's name and its result in a few words."""
     name = run.options.get("name")
     result = run.result or {}
     unchecked = ", by an unchecked judge" * (not (result.get("judge") or {}).get("checked", True))
@@ -144,7 +146,7 @@ def _outcome(result: dict[str, Json]) -> str:
 
 
 def say_setup(setup: dict[str, Json]) -> None:
-    """What can run is shown whole, since people read it here before they trust it."""
+    """Print a setup. Whatever can run is shown whole, since people read it here before they trust it."""
     for name, value in setup.items():
         if value:
             say(f"  {name}: {brief(value, 300 if name == 'instructions' else sys.maxsize)}")

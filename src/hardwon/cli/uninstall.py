@@ -2,7 +2,7 @@
 
 import click
 
-from hardwon.cli.install import carry_out
+from hardwon.cli.install import apply_edits
 from hardwon.cli.options import ignored_store_options, installation_options
 
 
@@ -14,4 +14,4 @@ def command(agent: str, shared: bool, dry_run: bool, as_json: bool) -> None:
     from hardwon.connect.install import Installation
     from hardwon.store.project import Project
 
-    carry_out(Installation(agent, Project.find(), shared).plan_uninstall(), dry_run, as_json)
+    apply_edits(Installation(agent, Project.find(), shared).plan_uninstall(), dry_run, as_json)

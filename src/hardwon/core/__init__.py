@@ -1,1 +1,1 @@
-"""Plain data and pure functions that every other package may use."""
+"""What every other package may use: plain data, the gate, masking, and helpers for text, files and tasks."""

@@ -127,7 +127,7 @@ def is_plain(input: Input) -> bool:
 
 
 def _spoken(input: Input) -> Iterator[Turn]:
-    """A result's call has only the id and the name that the result gives."""
+    """Yield an input's turns as they were saved. A tool's result is not yet paired with its call."""
     for message in messages_of(input):
         role, content = message["role"], message["content"]
         if role == "assistant":
@@ -155,9 +155,8 @@ def _paired(turns: Iterable[Turn], prefix: str) -> list[Turn]:
     is a plain user turn, and a result's images follow the results, where every provider takes them.
     """
     paired: list[Turn] = []
-    waiting: dict[
-        ToolCall, str
-    ] = {}  # Each call that has no result yet, with the id that it was saved under.
+    # Each call that has no result yet, with the id that it was saved under.
+    waiting: dict[ToolCall, str] = {}
     images: list[str] = []
     number = 0
 

@@ -66,3 +66,8 @@ def _normalised_leaves(value: Json) -> Json:
 def digest(*values: Json) -> str:
     """Return a stable 128-bit hash. Stored keys and the split of every case depend on it."""
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def input_key(input: Input) -> str:
+    """Return the hash by which a case is known. Inputs that differ only in case and spacing share it."""
+    return digest(normalise(input))

@@ -1,6 +1,8 @@
 """What happened when an agent worked on a task."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from hardwon.core.data import Input, Json
 from hardwon.core.masking import Redact, redacted
@@ -45,3 +47,11 @@ class Episode:
     def passed(self) -> bool:
         """Whether it has the full score."""
         return self.score >= 1
+
+
+AnyEpisode = TypeVar("AnyEpisode", bound=Episode)
+
+
+def most_typical(repeats: Sequence[AnyEpisode], mean: float) -> AnyEpisode:
+    """Return the answer to a case whose score is nearest to their mean. A refused one is the last choice."""
+    return min(repeats, key=lambda episode: (episode.refused, abs(episode.score - mean)))

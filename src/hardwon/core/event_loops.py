@@ -39,7 +39,8 @@ class _Caller:
     """The modules of the other tasks on that loop."""
     callbacks: int
     """How many callbacks were ready to run on it."""
-    errands: queue.SimpleQueue[Callable[[], None] | None] = field(default_factory=queue.SimpleQueue)
+    calls: queue.SimpleQueue[Callable[[], None] | None] = field(default_factory=queue.SimpleQueue)
+    """The functions that have to run on this thread. None says that the work is over."""
 
 
 _caller: contextvars.ContextVar[_Caller | None] = contextvars.ContextVar("caller", default=None)
@@ -92,7 +93,7 @@ def _run_beside(work: Coroutine[Any, Any, Result], loop: asyncio.AbstractEventLo
     caller = _Caller(loop, modules, _ready_callbacks(loop))
     started: Future[asyncio.Task[Any]] = Future()
     outcome: Future[Result] = Future()
-    outcome.add_done_callback(lambda _: caller.errands.put(None))
+    outcome.add_done_callback(lambda _: caller.calls.put(None))
 
     async def announced() -> Result:
         task = asyncio.current_task()
@@ -112,9 +113,9 @@ def _run_beside(work: Coroutine[Any, Any, Result], loop: asyncio.AbstractEventLo
     thread = threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True)
     thread.start()
     try:
-        while errand := caller.errands.get():
+        while call := caller.calls.get():
             with _no_running_loop():
-                errand()
+                call()
         return outcome.result()
     except KeyboardInterrupt:
         task = started.result()
@@ -142,7 +143,7 @@ async def on_calling_thread(function: Callable[[], Result]) -> Result:
             call()
 
     if caller := _caller.get():
-        caller.errands.put(call)
+        caller.calls.put(call)
     else:
         asyncio.get_running_loop().call_soon(call_between_tasks)
     return await asyncio.wrap_future(future)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from hardwon.core.data import Json
+from hardwon.core.text import count
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Usage:
 
     def __str__(self) -> str:
         cost = "cost unknown" if self.cost is None else f"${self.cost:.4f}" if self.cost else "no charge"
-        calls = f"{self.calls:,} model call{'' if self.calls == 1 else 's'}"
+        calls = count(self.calls, "model call")
         cached = f" ({self.cached_tokens:,} cached)" if self.cached_tokens else ""
         reasoning = f" ({self.reasoning_tokens:,} reasoning)" if self.reasoning_tokens else ""
         tokens = f"{self.input_tokens:,} tokens in{cached}, {self.output_tokens:,} out{reasoning}"

@@ -11,7 +11,7 @@ from hardwon.cases.case import Case
 from hardwon.cases.splits import related_groups
 from hardwon.config import Config
 from hardwon.core.data import Input, Json, as_text, normalise
-from hardwon.core.episode import Episode
+from hardwon.core.episode import Episode, most_typical
 from hardwon.core.gate import Gain, Verdict, compare, error_rate, fewest_cases, judge, stricter_by
 from hardwon.core.masking import mask
 from hardwon.core.text import count
@@ -276,8 +276,7 @@ def _averaged(repeats: Sequence[Pair]) -> Pair:
 
     def typical(episodes: Sequence[Episode]) -> Episode:
         mean = fmean(episode.score for episode in episodes)
-        nearest = min(episodes, key=lambda episode: (episode.refused, abs(episode.score - mean)))
-        return replace(nearest, score=mean)
+        return replace(most_typical(episodes, mean), score=mean)
 
     before, after = typical([pair.before for pair in repeats]), typical([pair.after for pair in repeats])
     return Pair(repeats[0].case, before, after)

@@ -205,7 +205,7 @@ def plan_evaluation(
     """Start the plan of a run that scores an agent on cases, as `plan_answers` does."""
     if isinstance(scorer, CheckScorer) and isinstance(agent, GraphAgent):
         raise InputError("A graph answers in text, and the scorer check needs an agent that edits files.")
-    require_a_cluster(config)
+    require_cluster_extra(config)
     redact_function(config)  # One that cannot be imported is refused now.
     redact = stored_name(redact_spec(config))
     plan = plan_answers(config, agent, [*scorer.roles, *roles], ["judge", *idle])
@@ -232,7 +232,7 @@ def plan_evaluation(
     return _with_judge(plan, scorer.judge) if isinstance(scorer, JudgeScorer) and scorer.judge else plan
 
 
-def require_a_cluster(config: Config) -> None:
+def require_cluster_extra(config: Config) -> None:
     """Refuse `--cluster` if the package that it needs is not installed."""
     if config.cluster and not find_spec("distributed"):
         raise InputError("--cluster needs the extra `cluster`: install Hardwon again as `.[cluster]`.")

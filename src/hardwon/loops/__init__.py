@@ -1,1 +1,1 @@
-"""The improvement loops. They meet through data and never import each other."""
+"""The improvement loops. They meet through stored data, and only `learn` is imported by other loops."""

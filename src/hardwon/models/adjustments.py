@@ -99,8 +99,8 @@ class AllowedReplyLimit:
         """Return the reply limit to send with a request."""
         fitted = self._by_prompt.get(hash(request.prompt.text))
         # For a longer prompt an estimate gives away too much, so the server is left to count.
-        if fitted is None and self._context and (room := self._estimate(request)) >= self._context // 2:
-            fitted = room
+        if fitted is None and self._context and (left := self._estimate(request)) >= self._context // 2:
+            fitted = left
         return min(filter(None, [request.reply_limit, self._ceiling, fitted]))
 
     def lower(self, request: Request, sent: int, complaint: Complaint) -> bool:
@@ -110,13 +110,13 @@ class AllowedReplyLimit:
                 return False
             self._ceiling = min(self._ceiling or sent, sent // 2)
             return True
-        room = self._room(request, sent, complaint.message)
-        if room < _SMALLEST_REPLY:
+        left = self._longest_reply(request, sent, complaint.message)
+        if left < _SMALLEST_REPLY:
             return False
-        self._by_prompt[hash(request.prompt.text)] = room
+        self._by_prompt[hash(request.prompt.text)] = left
         return True
 
-    def _room(self, request: Request, sent: int, message: str) -> int:
+    def _longest_reply(self, request: Request, sent: int, message: str) -> int:
         """Return how long a reply fits beside this prompt, by the figures in the server's message."""
         context, prompt, requested = (
             int(found[1]) if (found := pattern.search(message)) else None
@@ -137,6 +137,6 @@ class AllowedReplyLimit:
         return half if half >= _SMALLEST_GUESS else 0
 
     def _estimate(self, request: Request) -> int:
-        """Return the room beside a prompt, with a margin for the chat template and another tokenizer."""
+        """Return the tokens left beside a prompt, with a margin for the chat template and the tokenizer."""
         unseen = len(str([request.schema, request.tools, [turn.calls for turn in request.prompt.turns]])) // 3
         return (self._context or 0) - int(1.3 * (request.prompt.tokens + unseen)) - 64

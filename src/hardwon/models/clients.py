@@ -29,6 +29,7 @@ _OPENAI_URL = "https://api.openai.com/v1"
 
 
 def connect(spec: ModelSpec, *, other_limit_name: bool = False) -> Model:
+    """Return the pydantic-ai model for a spec. `other_limit_name` is as in `chat_completions`."""
     if spec.instance is not None:
         return cast(Model, spec.instance)
     if spec.uses_responses_api:
@@ -70,6 +71,7 @@ def _without_retries(model: Model) -> Model:
 
 
 def chat_completions(spec: ModelSpec, key: str | None, *, other_limit_name: bool = False) -> Model:
+    """Return a Chat Completions model. `other_limit_name` swaps `max_tokens` and `max_completion_tokens`."""
     from hardwon.models.chat_model import ChatModel
 
     official = spec.provider != "ollama" and spec.uses_official_endpoint

@@ -15,6 +15,8 @@ from hardwon.store.transcripts import note_prompt
 
 
 class CommandBackend:
+    """Runs a command for each request, and takes its output for the reply."""
+
     def __init__(self, spec: ModelSpec, timeout: float, database: Database) -> None:
         self._database = database
         self._spec = spec
@@ -51,6 +53,8 @@ def _as_one_text(request: Request) -> str:
 
 
 class PresetBackend(CommandBackend):
+    """Runs a coding agent for each request, with as few of its tools as it allows."""
+
     async def open(self) -> None:
         require_installed(self._spec.provider)
 

@@ -15,7 +15,7 @@ from hardwon.core.text import count, estimate_tokens
 from hardwon.core.usage import Usage
 from hardwon.models.limiter import Attempts, Concurrency, RateLimiter
 from hardwon.models.messages import Backend, FailedRequest, Prompt, Request, Response, Turn
-from hardwon.models.rates import Demand
+from hardwon.models.rates import Load
 from hardwon.models.reply_limits import ReplyLimits, lengthened, was_cut_off
 from hardwon.models.specs import ModelSpec
 from hardwon.runs.budget import Budget
@@ -74,7 +74,7 @@ class Connection:
                 may_shorten = False
             elif response.refusal:
                 raise CaseFault(f"The model {self.spec} failed: {response.refusal}.")
-            elif response.needs_room and (longer := lengthened(request, self.spec)):
+            elif response.needs_higher_limit and (longer := lengthened(request, self.spec)):
                 request = longer
             elif may_be_empty or not self._is_oddly_empty(request, response):
                 return response
@@ -144,8 +144,8 @@ class Connection:
 
         async with self._budget.reserve(worst_case, request.reply_limit) as affordable:
             await self._backend.open()
-            demand = Demand(1, size, self._reply_limits.longest(role), size + affordable)
-            async with self._limiter.turn(role, demand):
+            load = Load(1, size, self._reply_limits.longest(role), size + affordable)
+            async with self._limiter.turn(role, load):
                 started = time.monotonic()
                 try:
                     with self._budget.under_way(

@@ -11,7 +11,7 @@ from statistics import median
 from hardwon.core.errors import CaseFault, Fault
 from hardwon.core.text import count
 from hardwon.models.messages import FailedRequest
-from hardwon.models.rates import Demand, MeasuredRate, StatedLimits, collecting_headers
+from hardwon.models.rates import Load, MeasuredRate, StatedLimits, collecting_headers
 from hardwon.runs.events import Event, Notice, Waiting
 
 _LONGEST_BACKOFF = 60
@@ -31,7 +31,7 @@ _INTERNAL_ERROR = 500
 _STAGGERED = 8
 _SLOWER = 1.5
 """Replies that take this many times as long as before show that the server is queueing them."""
-_ONE_REQUEST = Demand()
+_ONE_REQUEST = Load()
 
 
 class Concurrency:
@@ -115,16 +115,16 @@ class RateLimiter:
         return self._stated.count_reply_limits if self._stated.known else self._measured.known
 
     @asynccontextmanager
-    async def turn(self, role: str = "", demand: Demand = _ONE_REQUEST) -> AsyncIterator[None]:
+    async def turn(self, role: str = "", load: Load = _ONE_REQUEST) -> AsyncIterator[None]:
         """Wait until a request may go, and learn from how it ends. Pass a `FailedRequest` to `recover`."""
         async with self._queue:
-            await self._until_there_is_room(demand)
+            await self._until_allowed(load)
         sent_at = self._last_sent = _now()
         self._sent += 1
         self._under_way += 1
         self.concurrency.sent(self._under_way)
         self._measured.sent(sent_at)
-        sent = self._stated.sent(demand, sent_at)
+        sent = self._stated.sent(load, sent_at)
         headers, blind = dict[str, str](), not self._stated.known
         try:
             with collecting_headers(headers):
@@ -137,7 +137,7 @@ class RateLimiter:
                 self._set_back(failure, sent_at)
             elif failure.remedy == "slow down":
                 at_the_limit = self._measured.refused(sent_at)
-                if at_the_limit or self._stated.room_at(demand)[0] > _now():
+                if at_the_limit or self._stated.allows_at(load)[0] > _now():
                     self._set_back(failure, sent_at)
                 # Headers that we had not seen yet may explain a refusal. Otherwise they do not tell all.
                 if at_the_limit and not (blind and self._stated.known):
@@ -232,10 +232,10 @@ class RateLimiter:
             reason = "it is rate limited" if limited else "it is unavailable"
             self._pause = max(self._pause, (now + seconds, reason))
 
-    async def _until_there_is_room(self, demand: Demand) -> None:
+    async def _until_allowed(self, load: Load) -> None:
         while True:
             now = _now()
-            stated, limit = self._stated.room_at(demand)
+            stated, limit = self._stated.allows_at(load)
             seconds, reason = max(
                 (self._pause[0] - now, self._pause[1]),
                 (stated - now, f"keeping to its limit on {limit}"),

@@ -116,7 +116,7 @@ class Response:
     original: Json = None
     refusal: str | None = None
     """Why the provider withheld the reply. It has charged for the request all the same."""
-    needs_room: bool = False
+    needs_higher_limit: bool = False
     """Whether the model was still thinking at the request's reply limit."""
 
 

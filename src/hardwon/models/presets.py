@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
+from hardwon.core.coding_agents import CODING_AGENTS
 from hardwon.core.data import Json, as_text
 from hardwon.core.errors import InputError, UnusableReply
 from hardwon.core.masking import mask
@@ -86,10 +87,12 @@ _WITHHELD = ("CLAUDECODE", "ANTHROPIC_API_KEY", "CODEX_API_KEY")
 
 @dataclass(frozen=True)
 class Outcome:
+    """What one run of a coding agent gave."""
+
     text: str
     usage: Usage
     fault: str | None = None
-    """The provider's or the login's. It is never an answer."""
+    """What went wrong with the provider or the login. It is never an answer."""
     gave_up: str | None = None
     """The agent's own failure, such as running out of turns."""
 
@@ -99,7 +102,8 @@ class Outcome:
 
 
 def require_installed(name: str) -> None:
-    if not shutil.which(program := _COMMANDS[name][0].split()[0]):
+    """Refuse a coding agent whose program is not on the PATH."""
+    if not shutil.which(program := CODING_AGENTS[name].program):
         raise InputError(
             f"{name} needs the program `{program}` on PATH. Install it, and log in with it once."
         )
@@ -113,7 +117,7 @@ async def run_preset(
     cwd: Path | None = None,
     env: Mapping[str, str] | None = None,
 ) -> Outcome:
-    """With no `cwd`, in an empty folder."""
+    """Run the coding agent that `spec` names on one prompt. Without `cwd`, it runs in an empty folder."""
     name, _, model = spec.partition(":")
     start, modes = _COMMANDS[name]
     words = [
@@ -175,10 +179,9 @@ def _codex(finished: Finished) -> Outcome:
                         cache_write_tokens=used.get("cache_write_input_tokens", 0),
                         reasoning_tokens=used.get("reasoning_output_tokens", 0),
                     )
-                case {"type": "turn.failed", "error": {"message": error}} | {
-                    "type": "error",
-                    "message": error,
-                }:
+                case {"type": "turn.failed", "error": {"message": error}}:
+                    completed = False
+                case {"type": "error", "message": error}:
                     completed = False  # An error before a completed turn was only a retry.
     if not completed and not error:
         raise ValueError("no turn")

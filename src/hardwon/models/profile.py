@@ -58,8 +58,6 @@ class Profile:
     """Whether what answers to its name can change from one call to the next."""
     free: bool = False
     """Whether calls cost nothing, so that a run needs no default limit on them."""
-    price: Price | None = None
-    """The price that the user has given."""
 
     def characters(self, share: float, most: int) -> int:
         """Return how many characters fit in a share of the context, up to `most`."""

@@ -35,19 +35,19 @@ def redacting(redact: Redactor) -> Iterator[None]:
 
 
 def quote(value: Json, limit: int = 2000) -> str:
-    """Outside text as one line of JSON, masked and then clipped, so that it cannot pass for the prompt."""
+    """Return outside text as one line of JSON, masked and clipped, so that it cannot pass for the prompt."""
     masked = mask_data(_redact.get().data(without_images(value)))
     text = as_text(masked)
     return json.dumps(masked if len(text) <= limit else clip(text, limit), ensure_ascii=False)
 
 
 def verbatim(value: Json) -> str:
-    """Quoted but whole, for what a scorer compares."""
+    """Return a value quoted, but neither masked nor clipped, since a scorer has to see all of it."""
     return json.dumps(without_images(value), ensure_ascii=False)
 
 
 def fence(value: Json, tag: str) -> str:
-    """Whole and readable, between tags that nothing inside can close."""
+    """Return a whole value as readable text, between tags that nothing inside it can close."""
     text = re.sub(rf"<(?=\s*/\s*{tag}\s*>)", "&lt;", as_text(without_images(value)), flags=re.IGNORECASE)
     return f"<{tag}>\n{text}\n</{tag}>"
 
@@ -69,6 +69,8 @@ _environment.filters.update(quote=quote, verbatim=verbatim, fence=fence)
 
 @dataclass(frozen=True)
 class PromptFile:
+    """A role's template, which is ours or a user's replacement."""
+
     template: jinja2.Template
     hash: str
     original: "PromptFile | None" = None
@@ -77,7 +79,7 @@ class PromptFile:
     """If this is a user's file: a hash of that file alone."""
 
     def render(self, **values: object) -> Prompt:
-        """From `system`, `user`, and perhaps `sample_user` and `sample_reply`, which show the format."""
+        """Return the prompt of the blocks `system` and `user`, with any `sample_user` and `sample_reply`."""
         parts = {name: self.block(name, **values) for name in (self.original or self).template.blocks}
         turns = [Turn("user", parts["user"])]
         if parts.get("sample_user") and parts.get("sample_reply"):
@@ -101,6 +103,7 @@ _replaced: ContextVar[Mapping[str, PromptFile] | None] = ContextVar("replaced_pr
 
 
 def load_prompt(package: str, role: str) -> PromptFile:
+    """Return a role's template: the user's inside `replacing`, and otherwise ours."""
     name = f"{package}/{role}"
     return (_replaced.get() or {}).get(name) or _ours(name)
 
@@ -111,6 +114,7 @@ def _ours(name: str) -> PromptFile:
 
 
 def replacements_in(folder: Path, package: str, roles: Collection[str]) -> dict[str, PromptFile]:
+    """Read and check the user's own templates in the folder of `--prompts`."""
     files = sorted(folder.expanduser().glob("*.jinja"))
     if not files or any(file.stem not in roles for file in files):
         raise InputError(
@@ -133,6 +137,7 @@ def replacements_in(folder: Path, package: str, roles: Collection[str]) -> dict[
 
 @contextmanager
 def replacing(prompts: Mapping[str, PromptFile]) -> Iterator[None]:
+    """Have `load_prompt` return these templates inside the block."""
     token = _replaced.set(prompts)
     try:
         yield

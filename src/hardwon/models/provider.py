@@ -46,6 +46,8 @@ warnings.filterwarnings("ignore", r"Sampling parameters \['(temperature|seed)'",
 
 
 class ProviderBackend:
+    """Sends requests through pydantic-ai, and adapts them to what the server refuses."""
+
     def __init__(
         self, spec: ModelSpec, refused: RefusedSettings, timeout: float, tell: Callable[[str], None]
     ) -> None:
@@ -102,7 +104,7 @@ class ProviderBackend:
             return Response("", usage, refusal="its filter stopped the reply")
         unfinished = _CUT_OFF if response.finish_reason == "length" else None
         if unfinished and is_all_thinking(_text(response)):
-            return _out_of_room(request, settings["max_tokens"], usage)
+            return _cut_off_before_the_answer(request, settings["max_tokens"], usage)
         if not (request.tools and response.tool_calls):
             return Response(_text(response), usage, unfinished)
         calls = (
@@ -188,7 +190,7 @@ class ProviderBackend:
         if complaint.is_rejection and complaint.code in _MALFORMED:
             return Response("", usage, "its tool call or its JSON was malformed")
         if complaint.is_rejection and _LIMIT_REACHED in complaint.message:
-            return _out_of_room(request, limit, usage)
+            return _cut_off_before_the_answer(request, limit, usage)
         return None
 
     def _adapt(
@@ -213,12 +215,12 @@ class ProviderBackend:
         return bool(adjustment) or self._allowed.lower(request, settings["max_tokens"], complaint)
 
 
-def _out_of_room(request: Request, limit: int, usage: Usage) -> Response:
+def _cut_off_before_the_answer(request: Request, limit: int, usage: Usage) -> Response:
     """Return the response for a reply that reached `limit` before its answer began."""
     ours = limit >= request.reply_limit
     remedy = "Raise `max_tokens` or lower `thinking` in its settings" if ours else "Its server allows no more"
     problem = f"it was cut off at {limit:,} tokens, before its answer began. {remedy}"
-    return Response("", usage, problem, needs_room=ours)
+    return Response("", usage, problem, needs_higher_limit=ours)
 
 
 def _ignored(spec: ModelSpec, model: Model) -> list[str]:
@@ -230,6 +232,7 @@ def _ignored(spec: ModelSpec, model: Model) -> list[str]:
 
 
 def as_messages(turns: Iterable[Turn], instructions: str | None = None) -> list[messages.ModelMessage]:
+    """Return turns as pydantic-ai's messages."""
     history: list[messages.ModelMessage] = []
     for turn in turns:
         if turn.original:

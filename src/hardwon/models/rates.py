@@ -23,7 +23,7 @@ _HEADERS = [
     ("input_tokens", "anthropic-ratelimit-input-tokens-{}"),
     ("output_tokens", "anthropic-ratelimit-output-tokens-{}"),
 ]
-"""The field of `Demand` that each family of headers limits."""
+"""The field of `Load` that each family of headers limits."""
 _heard: ContextVar[dict[str, str]] = ContextVar("heard")
 
 
@@ -43,7 +43,7 @@ async def report_headers(response: Any) -> None:
 
 
 @dataclass(frozen=True)
-class Demand:
+class Load:
     """What requests take from a server's limits."""
 
     requests: int = 1
@@ -53,8 +53,8 @@ class Demand:
     reserved_tokens: int = 0
     """The prompt and the reply limit. OpenAI counts the limit, however short the reply is."""
 
-    def __add__(self, other: "Demand") -> "Demand":
-        return Demand(*map(sum, zip(astuple(self), astuple(other), strict=True)))
+    def __add__(self, other: "Load") -> "Load":
+        return Load(*map(sum, zip(astuple(self), astuple(other), strict=True)))
 
 
 @dataclass(frozen=True)
@@ -69,8 +69,8 @@ class _Bucket:
     sent: int
     """How much we had sent by then, that request included."""
 
-    def room_at(self, needed: int, sent: int) -> float:
-        """Return when there is room for `needed`, now that we have `sent` so much in all."""
+    def allows_at(self, needed: int, sent: int) -> float:
+        """Return when the limit allows `needed` more, now that we have `sent` so much in all."""
         missing = sent - self.sent + min(needed, self.size) - self.left
         if missing <= 0:
             return -math.inf
@@ -82,7 +82,7 @@ class StatedLimits:
     """The limits that a server states in its headers, less what we have sent since."""
 
     def __init__(self) -> None:
-        self._sent = Demand(0)
+        self._sent = Load(0)
         self._last_sent = -math.inf
         self._buckets: dict[str, _Bucket] = {}
 
@@ -96,28 +96,28 @@ class StatedLimits:
         """Whether one of them counts a request's whole reply limit."""
         return "reserved_tokens" in self._buckets
 
-    def room_at(self, demand: Demand) -> tuple[float, str]:
-        """Return when there is room for `demand`, and whether `requests` or `tokens` decide that."""
+    def allows_at(self, load: Load) -> tuple[float, str]:
+        """Return when the limits allow `load`, and whether `requests` or `tokens` decide that."""
         times = [
-            (bucket.room_at(getattr(demand, name), getattr(self._sent, name)), name.rpartition("_")[2])
+            (bucket.allows_at(getattr(load, name), getattr(self._sent, name)), name.rpartition("_")[2])
             for name, bucket in self._buckets.items()
         ]
         at, limit = max(times, default=(-math.inf, ""))
         # A longer wait is for a daily limit, and the server's own refusal says what to do about that.
         return min(at, self._last_sent + _MINUTE * (1 + _MARGIN)), limit
 
-    def sent(self, demand: Demand, now: float) -> Demand:
+    def sent(self, load: Load, now: float) -> Load:
         """Count a request, and return all that has been sent."""
         for name, bucket in self._buckets.items():
-            before, taken = getattr(self._sent, name), getattr(demand, name)
+            before, taken = getattr(self._sent, name), getattr(load, name)
             if now >= bucket.at + bucket.full_after + (before - bucket.sent) / bucket.per_second:
                 # It is full, and has not gone on filling while we were idle.
                 left, rate = max(0, bucket.size - taken), bucket.per_second
                 self._buckets[name] = _Bucket(bucket.size, left, taken / rate, rate, now, before + taken)
-        self._sent, self._last_sent = self._sent + demand, now
+        self._sent, self._last_sent = self._sent + load, now
         return self._sent
 
-    def read(self, headers: Mapping[str, str], at: float, sent: Demand) -> None:
+    def read(self, headers: Mapping[str, str], at: float, sent: Load) -> None:
         """Take in the response to the request that left at `at` and brought our total to `sent`."""
         for name, family in _HEADERS:
             earlier = self._buckets.get(name)

@@ -36,7 +36,6 @@ _OF_THE_PROFILE = {
     "strong",
     "concurrency",
     "can_change",
-    "price",
 }
 
 
@@ -78,7 +77,7 @@ class ModelSpec(BaseModel):
     @property
     def identity(self) -> str:
         """A hash of all that shapes this model's replies."""
-        return digest(self.model_dump(exclude={"api_key_env", "headers", *_OF_THE_PROFILE}))
+        return digest(self.model_dump(exclude={"api_key_env", "headers", "price", *_OF_THE_PROFILE}))
 
     @property
     def identity_anywhere(self) -> str:
@@ -206,6 +205,7 @@ def split_address(spec: str) -> tuple[str, str | None]:
 
 
 def describe_problems(error: ValidationError) -> str:
+    """Return pydantic's first few complaints on one line, without the values, which may be secret."""
     problems = error.errors(include_input=False)[:3]
     return "; ".join(f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}" for problem in problems)
 

@@ -5,7 +5,6 @@ from contextvars import ContextVar
 from typing import Protocol, TypeVar
 
 from hardwon.core.errors import CaseFault, Fault
-from hardwon.core.masking import mask
 from hardwon.core.text import one_line
 from hardwon.models import connection
 from hardwon.models.limiter import Attempts, Concurrency, RateLimiter
@@ -86,5 +85,5 @@ def _passing(fault: Fault) -> FailedRequest | None:
     failure = sort_user_error(cause)
     if failure is None or failure.remedy == "stop":
         return None
-    said = one_line(mask(describe(cause)), 600).rstrip(".")
+    said = one_line(describe(cause), 600).rstrip(".")
     return FailedRequest(said, failure.remedy, wait=failure.wait, status=failure.status)

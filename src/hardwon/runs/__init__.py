@@ -1,1 +1,1 @@
-"""One invocation: its id, events, budget and journal."""
+"""A run's events, budget and journal, and the records of a live application's traffic."""

@@ -33,6 +33,8 @@ os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_i
 
 
 class Recalled(Protocol):
+    """What a recorder reads from a `Guidance`, whose package it may not import."""
+
     @property
     def ids(self) -> list[str]: ...
 
@@ -83,14 +85,14 @@ class Recorder:
             return known | {"lessons": guidance.ids if guidance is not None else []}
 
         texts = {"input": input, "output": output, "steps": steps, "feedback": feedback, "expected": expected}
-        self._keep("episode", name, facts, texts, score)
+        self._add_record("episode", name, facts, texts, score)
         return name
 
     def feedback(
         self, id: str | int, *, score: float | None = None, feedback: str | None = None, expected: Json = None
     ) -> None:
         """Record what came of the latest episode with this id: a score from 0 to 1, words, or the answer."""
-        self._keep("feedback", str(id), dict, {"feedback": feedback, "expected": expected}, score)
+        self._add_record("feedback", str(id), dict, {"feedback": feedback, "expected": expected}, score)
 
     async def drain(self) -> None:
         """Wait until an `async` destination has taken the records that this event loop gave it."""
@@ -100,7 +102,7 @@ class Recorder:
         if waiting := [delivery for delivery in self._deliveries.copy() if delivery.get_loop() is loop]:
             await asyncio.wait(waiting)
 
-    def _keep(
+    def _add_record(
         self,
         kind: str,
         id: str,

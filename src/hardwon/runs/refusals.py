@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Iterable, KeysView, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from hardwon.core.data import Input, as_text, digest, normalise
+from hardwon.core.data import Input, as_text, input_key
 from hardwon.core.errors import CaseFault, PromptTooLong, TooManyRefusals
 from hardwon.core.masking import mask
 from hardwon.core.text import count, one_line
@@ -38,7 +38,7 @@ class Refusals:
         return len(self._cases)
 
     def __contains__(self, input: Input) -> bool:
-        return bool(self._cases) and _key(input) in self._cases
+        return bool(self._cases) and input_key(input) in self._cases
 
     @property
     def keys(self) -> KeysView[str]:
@@ -53,14 +53,14 @@ class Refusals:
     def note(self, input: Input, fault: CaseFault) -> None:
         """Record that a request about a case was refused. Both have to be redacted already."""
         self._latest = fault
-        if (key := _key(input)) not in self._cases:
+        if (key := input_key(input)) not in self._cases:
             case = self._cases[key] = RefusedCase(input, mask(str(fault)))
             self._emit(Caution(f"The case {quoted(input)} was refused. {case.reason}"))
 
     def withdraw(self, inputs: Iterable[Input]) -> None:
         """Take back cases that were only refused for something else in their prompt, which is gone now."""
         for input in inputs:
-            self._cases.pop(_key(input), None)
+            self._cases.pop(input_key(input), None)
 
     def require_few(self, refused: int, among: int) -> None:
         """Stop the run if so many cases were refused that the rest no longer stand for them all."""
@@ -93,10 +93,6 @@ async def in_halves(
         middle = len(items) // 2
         return await in_halves(items[:middle], work) + await in_halves(items[middle:], work)
     return []
-
-
-def _key(input: Input) -> str:
-    return digest(normalise(input))
 
 
 def quoted(input: Input) -> str:

@@ -10,7 +10,7 @@ from hardwon.runs.events import CallFailed, Event, ModelCalled, RunEnded, RunSta
 
 
 class Tracing:
-    """An application's own tracer provider is used if it has set one. Otherwise spans go out by OTLP."""
+    """Turns events into spans. They go to the application's tracer provider, or else out by OTLP."""
 
     def __init__(self, models: Mapping[str, tuple[str, str]]) -> None:
         """`models` has each role's provider and model."""

@@ -1,1 +1,1 @@
-"""The state folder: where it is, its settings and its database."""
+"""The state folder: where it is, its database and its plain files."""

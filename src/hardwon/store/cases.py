@@ -11,8 +11,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
-from hardwon.core.data import Json, as_text, digest, normalise, words_of
-from hardwon.core.episode import Episode
+from hardwon.core.data import Json, as_text, digest, input_key, words_of
+from hardwon.core.episode import Episode, most_typical
 from hardwon.store.database import Database
 from hardwon.store.terms import terms
 
@@ -81,12 +81,12 @@ class StoredCase:
     @property
     def before(self) -> Answer | None:
         """The answer that stands for those without the change."""
-        return None if self.score_before is None else _typical(self.answers_before, self.score_before)
+        return None if self.score_before is None else most_typical(self.answers_before, self.score_before)
 
     @property
     def after(self) -> Answer:
         """The answer that stands for those with the change."""
-        return _typical(self.answers, self.score)
+        return most_typical(self.answers, self.score)
 
 
 @dataclass(frozen=True)
@@ -255,7 +255,7 @@ class CaseStore:
         words = dict.fromkeys(term for text in sorted(texts) for term in terms(text[:_SEARCHED]))
         given = case.after.lessons
         tags = [f"phase{phase}", case.change, *(_tag("given", lesson) for lesson in given)]
-        tags.append(_tag("input", digest(normalise(case.after.input))))
+        tags.append(_tag("input", input_key(case.after.input)))
         if case.before and not case.phase.startswith(_ON_THE_WAY):
             tags += (_tag("new", lesson) for lesson in set(given).difference(case.before.lessons))
         statement = f"INSERT INTO search_cases (rowid, terms, tags) VALUES ({id}, ?, ?)"
@@ -305,10 +305,6 @@ def change_of(before: float | None, after: float) -> Change:
     if before is None or before == after:
         return "passing" if after >= 1 else "failing"
     return "fixed" if after > before else "broken"
-
-
-def _typical(answers: Sequence[Answer], mean: float) -> Answer:
-    return min(answers, key=lambda answer: (answer.refused, abs(answer.score - mean)))
 
 
 def _comparison(phase: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 
-from hardwon.core.data import Input, Json, digest, normalise
+from hardwon.core.data import Input, Json, input_key
 from hardwon.core.errors import InputError
 from hardwon.core.lesson import Delta, Lesson, Recall, Version, searchable_text, without_counts
 from hardwon.store.database import Database, now
@@ -132,7 +132,7 @@ class LessonStore:
         # Every tag of a case sorts in this range. Most playbooks have none, and a long input is slow to hash.
         query = "SELECT 1 FROM tags WHERE playbook = ? AND tag > 'case ' AND tag < 'case!' LIMIT 1"
         if self.database.value(query, self.id):
-            yield from self._tagged(f"case {digest(normalise(input))}")
+            yield from self._tagged(f"case {input_key(input)}")
 
     def live_edit(self) -> Lesson | None:
         """Return the record of the edited instructions that agents get. There is at most one."""

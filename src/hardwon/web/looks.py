@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Iterable
 
-from hardwon.cases.case import Case
+from hardwon.core.data import input_key
 from hardwon.playbook import Playbook
 from hardwon.store.cases import StoredCase
 from hardwon.store.runs import RunStore
@@ -27,7 +27,7 @@ class Looks:
         shown, any_held_out = list(cases), False
         for run in filter(None, map(runs.summary, {case.run for case in shown})):
             own = (case for case in shown if case.run == run.id and is_held_out(run.command, case.phase))
-            if keys := {Case(case.after.input).key for case in own}:
+            if keys := {input_key(case.after.input) for case in own}:
                 any_held_out = True
                 with self._lock:
                     self._seen.setdefault(run.playbook, {}).setdefault(run.id, set()).update(keys)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from hardwon.cases.columns import Columns
 from hardwon.core.errors import InputError
@@ -12,6 +12,8 @@ from hardwon.playbook import Playbook
 from hardwon.store.cases import StoredCase
 from hardwon.store.runs import RunStore
 from hardwon.web.looks import Looks
+
+Choice = TypeVar("Choice", bound=str)
 
 PAGE_SIZE = 50
 
@@ -118,11 +120,11 @@ class Visit:
             raise InputError(f"In this address, {name} has to be a whole number, not {text[:40]!r}.")
         return int(text)
 
-    def choice(self, name: str, *choices: str) -> str:
+    def choice(self, name: str, *choices: Choice) -> Choice:
         """Return a value of the address that has to be one of `choices`. The first is the default."""
         if (value := self.get(name, choices[0])) not in choices:
             raise InputError(f"In this address, {name} is one of {', '.join(choices)}, not {value[:40]!r}.")
-        return value
+        return next(choice for choice in choices if choice == value)
 
     def paging(self, total: int, size: int = PAGE_SIZE) -> Paging:
         """Return the page that the address asks for, or the nearest one that exists."""

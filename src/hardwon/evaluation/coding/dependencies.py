@@ -22,14 +22,14 @@ _LOCK_FILE = re.compile(
 
 
 class SetupFailed(Fault):
-    pass
+    """The command of `--setup` failed on a commit."""
 
 
 async def prepared(repository: Repository, commit: str, setup: str, timeout: float) -> Path:
-    """A folder that holds what `setup` installed, and none of the commit's own files.
+    """Return a folder that holds what `setup` installed, and none of the commit's own files.
 
-    Copies stand in its place, so an editable install runs their code. `setup` needs the network, and is the
-    user's own command on the user's own history, so it is not sandboxed.
+    Work copies appear at its path, so an editable install runs their code. `setup` needs the network, and is
+    the user's own command on the user's own history, so it is not sandboxed.
     """
     listing = git(
         repository.root, "ls-tree", "-r", "-z", repository.required(commit), user_config=True

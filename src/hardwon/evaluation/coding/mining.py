@@ -101,7 +101,7 @@ class Mining:
         )
         hidden = {name: files[name] for name in tests}
         async with task.opened(self.state, self.sandbox, self.timeout) as (copies, check):
-            # As an agent's would be, so that the case can be solved without touching what is protected.
+            # The commit is screened as an agent's change is, so that no case needs a protected file changed.
             solution = (
                 Protection(copies.original, task.check, message).screen(Change(files).without(tests)).change
             )

@@ -15,12 +15,15 @@ from hardwon.store.project import Project
 FILE = "regressions.jsonl"
 
 
-def keep_regression_case(
+def save_regression_case(
     state: Path, task: str, check: str, original: Original, within: str, solution: Change, redact: Redactor
 ) -> None:
-    """It starts from the commit and uncommitted files of then; outside git, from the patch's old files.
+    """Add a solved task to the file, in place of any case with the same task and check.
 
-    A case whose check or files hold text to redact is not kept, since it would not work without that text.
+    The case starts from the commit and the uncommitted files that the task started from. Outside git, it
+    starts from the files that the patch changes, as they were before it.
+
+    A case whose check or files hold text to redact is left out, since it would not work without that text.
     Call it inside `database.writing()`, which keeps two solves apart.
     """
     project = Project.find(original.root)

@@ -26,7 +26,7 @@ class CodingTask(BaseModel):
 
     check: str
     start: str | None = None
-    """A commit. With none, the project as it is."""
+    """The commit that the agent starts from. With None, it starts from the project as it is."""
     commit: str | None = None
     tests: list[str] = []
     """Files of `commit` that the agent never sees, and that are put in place for the check."""
@@ -34,7 +34,7 @@ class CodingTask(BaseModel):
     """How many tests have to run, where that is known."""
     setup: str | None = None
     files: dict[str, Json] = {}
-    """Laid over the start."""
+    """Files that replace those of `start`, as `Change.to_json` gives them."""
     dir: str = "."
     """Where commands run."""
 

@@ -23,7 +23,7 @@ from hardwon.evaluation.comparison import next_use
 from hardwon.evaluation.evaluator import open_evaluator
 from hardwon.evaluation.judge import Judge, judge_playbook
 from hardwon.evaluation.scorers import JudgeScorer, named_scorer
-from hardwon.evaluation.setup import columns_of, require_a_cluster, typical_grade
+from hardwon.evaluation.setup import columns_of, require_cluster_extra, typical_grade
 from hardwon.evaluation.taught import learned_from
 from hardwon.keywords import FilePath, ModelLike, TableOptions, async_twin
 from hardwon.loops.calibrate.grading import AgreementScorer, JudgeAgent
@@ -176,7 +176,7 @@ def _plan(
     cases: Sequence[Case],
 ) -> RunPlan:
     """Start the plan with the judge, the models and the labels."""
-    require_a_cluster(config)
+    require_cluster_extra(config)
     teaching = list(dict.fromkeys(role for strategy in strategies for role in strategy.roles))
     models = resolve_models(config, ["judge", *teaching], ["judge", *LEARNING_ROLES], teaching)
     lessons = sum(lesson.live for lesson in playbook.lessons()) + bool(playbook.live_edit())

@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 from hardwon.core.episode import Episode
 from hardwon.core.errors import BudgetExhausted
-from hardwon.evaluation.coding.regressions import keep_regression_case
+from hardwon.evaluation.coding.regressions import save_regression_case
 from hardwon.loops.solve import planning, verifier, workflows
 from hardwon.loops.solve.attempts import Stuck, check_attempt, complete, work_on
 from hardwon.loops.solve.ledger import PATCH, Ledger
@@ -256,7 +256,7 @@ def _store(workspace: Workspace, result: Solved) -> None:
             )
             run.store.save_episode(run.id, episode)
         if result.reason == "verified" and (folder := run.database.folder):
-            keep_regression_case(
+            save_regression_case(
                 folder, problem.task, problem.check, workspace.original, problem.within, change, run.redact
             )
         run.finish(asdict(result), status="out of budget" if result.stopped else "done")

@@ -22,6 +22,8 @@ from hardwon.models.specs import ModelSpec
 
 
 class LocalBackend(ProviderBackend):
+    """Serves weights in a child process, and sends it one request at a time."""
+
     def __init__(
         self, spec: ModelSpec, refused: RefusedSettings, timeout: float, tell: Callable[[str], None]
     ) -> None:

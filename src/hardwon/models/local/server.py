@@ -9,6 +9,7 @@ import sys
 
 
 def serve(weights: str, context_tokens: int) -> None:
+    """Serve a GGUF file on loopback until standard input is closed."""
     import xllamacpp
 
     answer = os.fdopen(os.dup(1), "w")

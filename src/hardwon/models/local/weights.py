@@ -27,7 +27,7 @@ Tell = Callable[[str], None]
 
 
 def find_weights(name: str, tell: Tell) -> Path:
-    """A file on disk, `OWNER/REPO` or `OWNER/REPO/FILE.gguf`. Only the first use contacts the hub."""
+    """Return the weights for a path, `OWNER/REPO` or `OWNER/REPO/FILE.gguf`. They are downloaded once."""
     name = name or DEFAULT_REPOSITORY
     if (path := Path(name).expanduser()).is_file():
         return path

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
 
-from hardwon.cases.case import Case
-from hardwon.core.data import Json
+from hardwon.core.data import Json, input_key
 from hardwon.core.errors import InputError
 from hardwon.core.text import printable
 from hardwon.playbook import Lesson
@@ -101,7 +100,7 @@ def _draft_passed(visit: Visit, lesson: Lesson) -> bool:
 def _keys_of_source_cases(lesson: Lesson) -> list[str]:
     keys = [*_listed(lesson, "case"), *_listed(lesson, "cases")]
     if not keys and lesson.example and _runs_of(lesson):
-        keys = [Case(lesson.example.input).key]
+        keys = [input_key(lesson.example.input)]
     return list(dict.fromkeys(key for key in keys if isinstance(key, str)))
 
 

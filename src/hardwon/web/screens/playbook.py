@@ -14,7 +14,7 @@ from hardwon.web.screen import PAGE_SIZE, Page, Paging, Screen, Visit
 
 def _lessons(visit: Visit) -> Page:
     playbook, words = visit.playbook, visit.get("q").strip()
-    standing = STANDINGS[STANDINGS.index(visit.choice("show", *STANDINGS))]
+    standing = visit.choice("show", *STANDINGS)
     with playbook.database.reading():
         catalogue = playbook.catalogue()
         counts = catalogue.counts()
