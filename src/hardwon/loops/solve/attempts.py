@@ -295,10 +295,8 @@ async def _steer(
                 return True
     for failure, _ in reviews:
         if blocker := failure.attempt.report.blocker:
-            detail = (
-                f"A worker reports an obstacle that only you can remove: {first_characters(blocker, 400)}"
-            )
-            raise Stuck("blocked", detail)
+            obstacle = first_characters(blocker, 400)
+            raise Stuck("blocked", f"A worker reports an obstacle that only you can remove: {obstacle}")
     if task.repeats >= _MAX_REPEATS:
         raise Stuck("stalled", f"The workers of task {task.id} keep making changes that have failed before.")
     return False
