@@ -1,3 +1,4 @@
+import asyncio
 import re
 import socket
 import threading
@@ -13,8 +14,11 @@ from support.shell import run
 import hardwon
 from hardwon import Fault, InputError
 from hardwon.config import Config
+from hardwon.models.messages import Prompt, Turn
+from hardwon.models.model import Sampling
 from hardwon.models.roles import resolve_models
 from hardwon.models.specs import Catalogue
+from hardwon.run import RunPlan, open_playbook, start_run
 
 CASES = [{"input": f"case {n}", "expected": "ok"} for n in range(12)]
 GRADE = {"feedback": "fine", "score": 0.5}
@@ -106,6 +110,38 @@ def test_typed_replies_fall_back_from_schema_to_tool_to_prompt(server):
         assert judged(server.options | {"reuse": False}).score == 0.5
         assert len(server.seen) == requests
     assert '\\"feedback\\": {' in server.seen[-1].text
+
+
+@pytest.mark.parametrize(
+    "complaint",
+    [
+        "Invalid schema for {field}: 'oneOf' is not permitted.",
+        "{field}.schema: 'minimum' is not supported",
+        "Failed to parse grammar",
+    ],
+)
+def test_one_bad_schema_does_not_turn_schemas_off_for_other_requests(server, complaint):
+    def reply(seen):
+        fields = [name for name in ("response_format", "tools") if "broken" in str(seen.body.get(name))]
+        is_refused = fields and ("{field}" in complaint or fields == ["response_format"])
+        return Refuses(400, complaint.format(field=fields[0])) if is_refused else "{}"
+
+    async def ask_for(*fields):
+        config, playbook = open_playbook(Config("eval", server.options))
+        async with start_run(config, playbook, RunPlan(resolve_models(config, ["agent"], ["agent"]))) as run:
+            for number, field in enumerate(fields):
+                prompt = Prompt("", (Turn("user", f"Question {number}"),))
+                schema = {"type": "object", "properties": {field: {"type": "string"}}}
+                await run.models["agent"].respond(prompt, Sampling(), schema=schema)
+
+    server.reply = reply
+    asyncio.run(ask_for("broken", "broken", "sound"))
+    assert ["response_format" in seen.body for seen in server.seen if seen.last != "Question 0"] == [
+        False,
+        True,
+    ]
+    asyncio.run(ask_for("sound"))  # Nor is the refusal stored for later runs.
+    assert "response_format" in server.seen[-1].body
 
 
 def test_an_invalid_reply_is_asked_for_again_with_the_error(server):

@@ -5,6 +5,7 @@ import time
 from collections.abc import Set
 from typing import Literal, cast
 
+from hardwon.core.data import digest
 from hardwon.models.failures import Complaint
 from hardwon.models.messages import Request
 from hardwon.store.database import Database
@@ -26,6 +27,7 @@ _NAMED: dict[Adjustment, str] = {
 # A mention of these in an error that is about something else would cost too much.
 _ONLY_IF_PLAIN = ("other limit name", "no tools")
 _CHEAPEST_FIRST: tuple[Adjustment, ...] = ("no temperature", "no seed", "no stop", "no top_p", "no schema")
+_INVALID_SCHEMA = re.compile(r"(?i)invalid schema|[._]schema: ")
 _WEEK = 7 * 24 * 3600
 
 _LIMIT = re.compile(r"max_(completion_|output_|new_)?tokens")
@@ -52,12 +54,21 @@ class RefusedSettings:
         # Servers change. Release 0.1.0 stored mere guesses under the bare name, and those are never read.
         self._key = f"{model} in week {time.time() // _WEEK:.0f}"
         self.known = frozenset(cast("list[Adjustment]", self._store.refused_settings(self._key)))
+        self._by_schemas: dict[str, frozenset[Adjustment]] = {}
 
-    def learn(self, complaint: Complaint, in_use: Set[Adjustment]) -> Adjustment | None:
+    def with_schemas(self, schemas: str) -> frozenset[Adjustment]:
+        """Return what the server refuses in any request, and in those whose schemas have this hash."""
+        return self.known | self._by_schemas.get(schemas, frozenset())
+
+    def learn(self, complaint: Complaint, schemas: str, in_use: Set[Adjustment]) -> Adjustment | None:
         """Return the adjustment that answers `complaint`, among those that would change the request."""
         adjustment = _named(complaint, in_use)
-        # An invalid schema is about one type of reply, and not about the model.
-        if adjustment and complaint.is_unsupported and "invalid schema" not in complaint.message.lower():
+        is_general = complaint.is_unsupported and not _INVALID_SCHEMA.search(complaint.message)
+        if adjustment in ("no schema", "no tools") and not is_general:
+            # The fault may lie in this schema, which one design of a search wrote, and not in the model.
+            self._by_schemas[schemas] = self.with_schemas(schemas) | {adjustment}
+            return adjustment
+        if adjustment and is_general:
             self._store.save_refused_setting(self._key, adjustment)
         if adjustment is None and complaint.status == 404 and "requested parameters" in complaint.message:
             # OpenRouter does not say which parameter no host takes.
@@ -65,6 +76,11 @@ class RefusedSettings:
         if adjustment:
             self.known |= {adjustment}
         return adjustment
+
+
+def schemas_hash(request: Request) -> str:
+    """Return a hash of a request's schemas: that of its reply, and those of its tools."""
+    return digest(request.schema, [tool.parameters for tool in request.tools or request.prompt.tools])
 
 
 def _named(complaint: Complaint, in_use: Set[Adjustment]) -> Adjustment | None:

@@ -17,7 +17,7 @@ from pydantic_ai.usage import RequestUsage
 
 from hardwon.core.images import decoded, in_order
 from hardwon.core.usage import Usage
-from hardwon.models.adjustments import Adjustment, AllowedReplyLimit, RefusedSettings
+from hardwon.models.adjustments import Adjustment, AllowedReplyLimit, RefusedSettings, schemas_hash
 from hardwon.models.clients import connect, takes_temperature, withheld_headers
 from hardwon.models.failures import Complaint, classify
 from hardwon.models.messages import FailedRequest, Request, Response, ToolCall, Turn
@@ -70,13 +70,14 @@ class ProviderBackend:
         return cost_of(self._spec, Usage(1, input_tokens, output_tokens))
 
     async def send(self, request: Request) -> Response:
-        model, refused = self._model(), self._refused.known
+        model, schemas = self._model(), schemas_hash(request)
+        refused = self._refused.with_schemas(schemas)
         if "no tools" in refused:
             request = replace(request, prompt=request.prompt.with_tools_in_words(), tools=())
         request = replace(request, tools=request.tools or request.prompt.tools)
-        mode = (
-            self._output_mode(model, request.schema) if request.schema else "tool" if request.tools else None
-        )
+        mode: OutputMode | None = "tool" if request.tools else None
+        if request.schema:
+            mode = self._output_mode(model, request.schema, refused)
         instructions = "\n\n".join(filter(None, [request.prompt.stable, request.prompt.varying]))
         settings = self._settings(request, model)
         try:
@@ -91,7 +92,7 @@ class ProviderBackend:
                 complaint = Complaint.of(error)
                 if unusable := self._as_reply(complaint, request, settings["max_tokens"]):
                     return unusable
-                if self._adapt(complaint, request, settings, mode, refused):
+                if self._adapt(complaint, request, settings, mode, schemas, refused):
                     raise FailedRequest("it refused one setting after another", "resend") from error
             failure = classify(error, self._secrets())
             if isinstance(used := getattr(error, "usage", None), RequestUsage):
@@ -133,15 +134,13 @@ class ProviderBackend:
             text for text in (key, *self._spec.headers.values()) if isinstance(text, str) and len(text) > 7
         ]
 
-    def _output_mode(self, model: Model, schema: dict[str, Any]) -> OutputMode:
+    def _output_mode(
+        self, model: Model, schema: dict[str, Any], refused: frozenset[Adjustment]
+    ) -> OutputMode:
         closed = not _OPEN_OBJECT.search(json.dumps(schema))
-        if (
-            closed
-            and model.profile.get("supports_json_schema_output")
-            and "no schema" not in self._refused.known
-        ):
+        if closed and model.profile.get("supports_json_schema_output") and "no schema" not in refused:
             return "native"
-        if model.profile.get("supports_tools", True) and "no tools" not in self._refused.known:
+        if model.profile.get("supports_tools", True) and "no tools" not in refused:
             return "tool"
         return "prompted"
 
@@ -199,6 +198,7 @@ class ProviderBackend:
         request: Request,
         settings: dict[str, Any],
         mode: OutputMode | None,
+        schemas: str,
         known: frozenset[Adjustment],
     ) -> bool:
         """If the server refused something that we can do without, ask differently, and return true."""
@@ -208,10 +208,13 @@ class ProviderBackend:
             in_use.add("no schema" if mode == "native" else "no tools")
         if self._spec.uses_chat_completions:
             in_use.add("other limit name")
-        before = self._refused.known
-        adjustment = self._refused.learn(complaint, in_use - known)
+        before = self._refused.with_schemas(schemas)
+        adjustment = self._refused.learn(complaint, schemas, in_use - known)
         if adjustment and adjustment not in before:
-            self._tell(f"{self._spec} refused a setting, so it is now asked with {adjustment}.")
+            if adjustment in self._refused.known:
+                self._tell(f"{self._spec} refused a setting, so it is now asked with {adjustment}.")
+            else:
+                self._tell(f"{self._spec} refused one schema, so requests for it now go with {adjustment}.")
         return bool(adjustment) or self._allowed.lower(request, settings["max_tokens"], complaint)
 
 
