@@ -11,7 +11,15 @@ from hardwon.cli.output import brief, exit_if_stopped, say, say_json, say_roles,
 from hardwon.core.text import count
 
 if TYPE_CHECKING:
-    from hardwon.loops.evolve.result import Evolved, ScoredDesign
+    from hardwon.loops.evolve.result import Evolved, ScoredDesign, Status
+
+_ENDINGS: "dict[Status, str]" = {
+    "CAPPED": "The search made all its iterations.",
+    "PERFECT": "The best design passes every validation case, and no cheaper one was found.",
+    "STUCK": "Three iterations in a row failed.",
+    "USER_STOP": "You stopped the search.",
+    "BUDGET": "The budget ran out.",
+}
 
 
 @click.command("evolve")
@@ -70,7 +78,8 @@ def _say_result(result: "Evolved") -> None:
         say(f"Patch:   {result.patch}")
     for design in _cheaper_choices(result):
         say(f"Cheaper: {design.iter_id}, which was not tested: {design.patch or design.graph}")
-    say(f"Ended:   {result.status}, with {count(result.skipped, 'iteration')} skipped.")
+    skipped = f" Hardwon skipped {count(result.skipped, 'iteration')}." if result.skipped else ""
+    say(f"Ended:   {_ENDINGS[result.status]}{skipped}")
     say(f"Archive: {result.archive}")
     say(f"Spent:   {result.usage}.")
     say_roles(result.usage)

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 from pathlib import Path
+from typing import get_args
 
 import pytest
 from support.graphs import Studio, numbers, one_call, rows, saved, through
@@ -12,6 +13,8 @@ from support.server import Calls, Refuses, Says
 from support.shell import run, run_json, start, wait_until, write_cases
 
 import hardwon
+from hardwon.cli.evolve import _ENDINGS
+from hardwon.loops.evolve.result import Status
 from hardwon.store.database import Database
 
 
@@ -186,6 +189,7 @@ def test_each_design_on_the_frontier_can_be_taken(studio):
         (False, False),
     ]
     assert f"Cheaper: iter_1, which was not tested: {result.designs[1].graph}" in ran.stdout
+    assert "Ended:   The search made all its iterations.\n" in ran.stdout
     assert (
         hardwon.ask("n 1", agent=f"graph:{result.designs[1].graph}", **studio.server.options).output == "v1"
     )
@@ -194,6 +198,10 @@ def test_each_design_on_the_frontier_can_be_taken(studio):
         "iter_2, validation: 6/6, mean score 100%",
     ):
         assert line in ran.stderr
+
+
+def test_every_status_has_a_sentence():
+    assert _ENDINGS.keys() == set(get_args(Status))
 
 
 def test_each_attempt_starts_from_the_parent_knows_the_errors_and_is_pinned(studio):
