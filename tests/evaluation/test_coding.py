@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import venv
 from pathlib import Path
 
 import pytest
@@ -94,6 +95,16 @@ def test_a_node_projects_setup_runs_once_for_each_lock_file(tmp_path, sandbox):
     assert mined("node {tests}", "--setup", setup, sandbox=sandbox)["n"] == 3
     assert [one.score for one in scored(writes({"calc.js": "exports.n = 2"}), sandbox=sandbox)] == [0, 1, 0]
     assert ((tmp_path / "ran").read_text(), Path("node_modules").exists()) == ("\n\n", False)
+
+
+@pytest.mark.parametrize("sandbox", SANDBOXES[:2])
+def test_a_virtual_environment_that_is_a_link_is_used(tmp_path, sandbox):
+    repository({"calc.py": BROKEN, ".gitignore": ".venv/"})
+    commit("Mend add", {"calc.py": FIXED, "test_calc.py": UNIT_TESTS})
+    venv.create(tmp_path / "environment", symlinks=True)
+    Path(".venv").symlink_to(tmp_path / "environment")
+    assert mined(".venv/bin/python -m unittest {tests}", sandbox=sandbox)["n"] == 1
+    assert scored(writes({"calc.py": FIXED}), sandbox=sandbox)[0].score == 1
 
 
 def test_a_check_that_cannot_start_is_named():

@@ -93,7 +93,9 @@ def _entries(root: Path, blank: Path, state: Path | None) -> Iterator[tuple[str,
         path, parts = root / name, set(name.split("/"))
         if parts & NEVER_COPIED or (name in untracked and parts & CACHES) or _is_state(path, state):
             continue
-        if path.is_symlink() or path.is_file():
+        if name in untracked and path.is_symlink() and path.is_dir() and is_dependency_folder(path):
+            yield name, True  # To git a link is a file, so a rule such as `.venv/` does not ignore it.
+        elif path.is_symlink() or path.is_file():
             yield name, name in untracked and _SECRET.match(path.name) is not None and ".env" in path.name
         elif path.is_dir() and is_dependency_folder(path):
             yield name, True
