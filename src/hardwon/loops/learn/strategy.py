@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from hardwon.cases.case import Case
 from hardwon.config import Config
-from hardwon.core.data import Json, as_text, digest, is_chat, normalise, words_of
+from hardwon.core.data import Json, as_text, digest, input_key, is_chat, words_of
 from hardwon.core.episode import Episode
 from hardwon.core.images import without_images
 from hardwon.core.lesson import FOLLOW_EXAMPLE, Recall, lesson_id
@@ -269,7 +269,7 @@ class Training:
             section,
             always=always,
             example=self._example(source) if source and self.with_examples else None,
-            provenance=provenance | ({"case": digest(normalise(source.input))} if source else {}),
+            provenance=provenance | ({"case": input_key(source.input)} if source else {}),
         )
 
     def shuffled(self, cases: Sequence[Case], epoch: int = 0) -> list[Case]:
