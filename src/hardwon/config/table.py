@@ -1,6 +1,7 @@
 """The table of all options. The flags, `hardwon.toml`, the environment and the keywords all come from it."""
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, Self, TypeVar, overload
@@ -113,7 +114,10 @@ class Options(ABC):
     # Cases and scores
     score = Option[Any](
         "SPEC",
-        f"{', '.join(PLAIN_SCORERS)}, check, judge:RUBRIC, py:MODULE:NAME or cmd:COMMAND.",
+        defaultdict(
+            lambda: f"{', '.join(PLAIN_SCORERS)}, check, judge:RUBRIC, py:MODULE:NAME or cmd:COMMAND.",
+            calibrate="The judge, as judge:RUBRIC or judge:@FILE.",
+        ),
         values.text,
         setting=lambda spec: spec not in PLAIN_SCORERS,
         remembered=True,

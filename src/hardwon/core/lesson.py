@@ -50,7 +50,7 @@ class Lesson:
     provenance: Mapping[str, Json] = field(default_factory=dict)
     """`source` (person, learn, reflect, import or mcp) and, if it was learned, its `run` and origin."""
     helpful: int = 0
-    """How many held-out cases got better when they got the lesson, plus agents' reports that it helped."""
+    """How many cases got better in its trial or its draft's test, plus agents' reports that it helped."""
     harmful: int = 0
     """The same count for cases that got worse, and for reports that it harmed."""
     stage: str | None = None
