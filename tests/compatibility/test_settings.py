@@ -7,9 +7,11 @@ from pathlib import Path
 import pytest
 from support.pins import RELEASED
 from support.projects import write
-from support.shell import run, write_cases
+from support.shell import run, run_json, write_cases
+from support.world import tickets
 
 import hardwon
+from hardwon.models.specs import Catalogue
 
 CASES = [{"input": "login one", "expected": "ok"}, {"input": "login two", "expected": "ok"}]
 LISTED = [json.loads(file.read_text())["hardwon.toml"] for file in RELEASED.glob("*/settings.json")]
@@ -45,6 +47,16 @@ def kinds_of_events(server, **options):
 
 def plan_of_a_solve(server):
     return run("solve", "Mend it.", "--check", "true", "--dry-run", *server.flags).stdout
+
+
+def plan_of_learning(server):
+    cases = [{"input": case["input"], "expected": case["expected"]} for case in tickets(train=100)]
+    return run_json("learn", write_cases(cases), "--dry-run", *server.flags)["plan"]
+
+
+def holds_out_most_cases(server):
+    splits = plan_of_learning(server)["splits"]
+    return splits["test"] > splits["train"] + splits["validation"]
 
 
 def runs_two_cases_at_once(server):
@@ -84,11 +96,22 @@ EFFECTS = {
     "score": ("contains", lambda server: evaluate(server).scorer == "contains"),
     "seed": (7, lambda server: sent(server).body["seed"] == 7),
     "state": ("elsewhere", lambda server: hardwon.Playbook.open().state == Path("elsewhere").absolute()),
+    "teacher": ("openai:tutor", lambda server: "openai:tutor" in json.dumps(plan_of_learning(server))),
+    "test_share": (0.7, holds_out_most_cases),
     "timeout": ("0.01s", is_cut_short),
     "warn_at": (0.1, lambda server: "budget_warning" in kinds_of_events(server, max_calls=10)),
     "worker": ("cmd:own-worker", lambda server: "own-worker" in plan_of_a_solve(server)),
 }
 TESTED_APART = ("models", "otel")
+# Each differs from the default.
+PROFILE = {
+    "context_tokens": 5000,
+    "supports_tools": False,
+    "supports_images": False,
+    "strong": False,
+    "concurrency": 3,
+    "can_change": False,
+}
 
 
 def put(place, key, value, monkeypatch):
@@ -148,7 +171,7 @@ def test_each_field_of_a_models_table_has_its_effect(server):
         "extra_body": "{ top_k = 20 }",
         "settings": "{ presence_penalty = 0.5 }",
     }
-    assert {field for listed in LISTED for field in listed["model"]} == table.keys()
+    assert {field for listed in LISTED for field in listed["model"]} == table.keys() | PROFILE.keys()
     write({"hardwon.toml": "\n".join(["[models.house]", *(f"{key} = {table[key]}" for key in table)])})
     run("trust")
     assert hardwon.ask("Hello.", model="house").usage.cost > 0
@@ -157,3 +180,11 @@ def test_each_field_of_a_models_table_has_its_effect(server):
     assert (seen.headers["authorization"], seen.headers["x-team"]) == ("Bearer made-up", "support")
     body = {"model": "served", "temperature": 0.2, "top_p": 0.9, "max_tokens": 2000, "top_k": 20}
     assert seen.body.items() >= (body | {"presence_penalty": 0.5}).items()
+
+
+@pytest.mark.parametrize("field", PROFILE)
+def test_a_models_table_sets_each_field_of_its_profile(field):
+    plain = {"provider": "openai", "model": "served"}
+    catalogue = Catalogue({"plain": plain, "own": plain | {field: PROFILE[field]}})
+    default, own = (getattr(catalogue.spec(name).profile, field) for name in ("plain", "own"))
+    assert own == PROFILE[field] != default

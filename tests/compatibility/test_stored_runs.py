@@ -120,6 +120,9 @@ def test_a_ledger_alone_carries_a_solve_on(file, server):
     then = json.loads(ledger.read_text())
     assert run_json(*project["command"], *server.flags)["solved"]
     now = json.loads(ledger.read_text())
+    for test in then["tests"]:
+        if test["struck"] is None:  # The judge may yet rule on it.
+            del test["struck"]
     for name in ("plan", "approaches", "tests", "reflections"):
         assert then[name], name
         assert without_new_fields(now[name][: len(then[name])], then[name]) == then[name]

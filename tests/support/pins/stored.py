@@ -178,7 +178,7 @@ PROJECTS = {
     "unfinished/reflect": _story("reflect", "--learn", answered=1, before=scripts.transcript),
     "unfinished/evolve": _story("evolve", answered=11),
     # Between two attempts, since a worker that was stopped in the middle of one starts it again.
-    "unfinished/solve": _story("solve", answered=8),
+    "unfinished/solve": _story("solve", answered=12),
     "finished/learn": _story("learn"),
     "finished/eval": _story("evaluate"),
     "finished/audit": _story("audit", before=_lessons),
