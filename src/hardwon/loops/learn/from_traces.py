@@ -3,8 +3,7 @@
 import heapq
 from dataclasses import replace
 
-from hardwon.cases.case import Case
-from hardwon.core.data import as_text, digest
+from hardwon.core.data import as_text, digest, input_key
 from hardwon.core.episode import Episode
 from hardwon.core.masking import mask, mask_data
 from hardwon.core.text import count
@@ -69,7 +68,7 @@ def _episode(trace: Trace) -> Episode:
 
 def _request(episode: Episode) -> str:
     """Dialogues that begin with the same greeting differ in what the user went on to say."""
-    return digest(Case(episode.input).key, [step["user"] for step in episode.steps if "user" in step])
+    return digest(input_key(episode.input), [step["user"] for step in episode.steps if "user" in step])
 
 
 def _masked(episode: Episode) -> Episode:

@@ -5,12 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from hardwon.cases.case import Case
 from hardwon.cases.columns import Columns
 from hardwon.cases.labels import Label, starts_like_labels
 from hardwon.cases.read import read_labels
 from hardwon.config import Config
-from hardwon.core.data import Json, as_text, digest
+from hardwon.core.data import Json, as_text, digest, input_key
 from hardwon.core.episode import Episode
 from hardwon.core.errors import InputError
 from hardwon.core.insight import Insight
@@ -163,7 +162,7 @@ def _failed_in_traffic(traffic: Traffic, playbook: str) -> dict[str, Episode]:
             episode = Episode(
                 record["input"], output, score, feedback, expected, tuple(steps), tuple(map(str, lessons))
             )
-            found[Case(episode.input).key] = digest(id, score, feedback, expected), episode
+            found[input_key(episode.input)] = digest(id, score, feedback, expected), episode
     return dict(found.values())
 
 

@@ -8,6 +8,7 @@ from typing import TypeVar
 from hardwon.cases.case import Case
 from hardwon.cases.splits import Splits
 from hardwon.config import TEACHERS_BATCH, Config
+from hardwon.core.data import input_key
 from hardwon.core.episode import Episode
 from hardwon.core.errors import CaseFault, PromptTooLong, UnusableReply
 from hardwon.evaluation.candidate import Candidate
@@ -142,7 +143,7 @@ class Search:
                 for episode in seen
             ]
         self._batches += bool(batch.failures)
-        self._studied.update(Case(episode.input).key for episode in batch.failures)
+        self._studied.update(input_key(episode.input) for episode in batch.failures)
         for place in range(len(self.candidates)) if batch.failures else self._free:
             strategy = training.strategies[place]
             # Another strategy may just have found that a case of this batch is refused.

@@ -243,7 +243,7 @@ class Training:
         # A run that 0.1.0 started goes on as it began, so that its answers can be reused.
         by_relevance = config.recall == "relevant" or started_by_0_1(config)
         lesson = self.new_lesson(tactic, section, general and by_relevance, source)
-        cues = {"cases": [Case(episode.input).key for episode in taught_by]} if taught_by else {}
+        cues = {"cases": [input_key(episode.input) for episode in taught_by]} if taught_by else {}
         if taught_by and config.examples != "none" and not started_by_0_1(config):
             cues["when"] = [
                 one_line(mask(words_of(episode.input)), _LONGEST_CUE) for episode in taught_by[:_MOST_CUES]

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from hardwon.cases.case import Case
 from hardwon.config import Config
-from hardwon.core.data import Json, as_text, normalise
+from hardwon.core.data import Json, as_text, input_key, normalise
 from hardwon.core.errors import CaseFault, UnusableReply
 from hardwon.core.images import images_in
 from hardwon.core.lesson import is_synthetic
@@ -72,7 +72,7 @@ async def with_synthetic(
     if training.run.config.synthetic and not shown:
         training.run.emit(Notice(_NO_MODELS))
     each = max(1, min(_MOST_FOR_A_CASE, MOST_EXAMPLES // max(1, len(seeds))))
-    taken = _keys_of_cases(training, held_out) | {Case(example.input).key for example in _examples_of(known)}
+    taken = _keys_of_cases(training, held_out) | {input_key(example.input) for example in _examples_of(known)}
     real = _examples_of(shown)
     labels = labels_of(real)
     for numbers in list(_parts(training, real, seeds, each))[:MOST_CALLS]:
@@ -95,7 +95,7 @@ async def with_synthetic(
 def without_overtaken(training: Training, candidate: Candidate, held_out: Sequence[Case]) -> Candidate:
     """Take out an earlier run's waiting synthetic examples whose inputs have since become real cases."""
     waiting = {
-        delta.id: Case(delta.after.example.input).key
+        delta.id: input_key(delta.after.example.input)
         for delta in candidate.draft.deltas.values()
         if delta.op == "add" and delta.after.example and is_synthetic(delta.after)
     }
@@ -107,7 +107,7 @@ def without_overtaken(training: Training, candidate: Candidate, held_out: Sequen
 def _keys_of_cases(training: Training, held_out: Sequence[Case]) -> set[str]:
     """Return the keys of the run's cases, both whole and redacted, which is how the teacher sees a case."""
     cases = [*held_out, *training.cases]
-    return {case.key for case in cases} | {Case(training.run.redact.data(case.input)).key for case in cases}
+    return {case.key for case in cases} | {input_key(training.run.redact.data(case.input)) for case in cases}
 
 
 def _real_cases(training: Training, known: Sequence[Lesson]) -> tuple[list[Lesson], list[int]]:
