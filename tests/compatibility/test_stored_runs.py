@@ -121,7 +121,7 @@ def test_a_ledger_alone_carries_a_solve_on(file, server):
     assert run_json(*project["command"], *server.flags)["solved"]
     now = json.loads(ledger.read_text())
     for test in then["tests"]:
-        if test["struck"] is None:  # The judge may yet rule on it.
+        if test["description"] == "It has z." and test["struck"] is None:  # The judge has yet to strike it.
             del test["struck"]
     for name in ("plan", "approaches", "tests", "reflections"):
         assert then[name], name
